@@ -88,3 +88,34 @@ def test_module_checkpoints(whole):
     np.testing.assert_allclose(model["rotary"](x)[:, 0], turned, atol=1e-6)
     assert model["learned"](x, start=1)[0, 0].tolist() == [13, 14, 15, 16]
     assert model["bias"](2)[0].tolist() == [[[0, 10], [2, 0]], [[1, 11], [3, 1]]]
+
+
+def test_pickled_results():
+    gemma, nanochat, match = pickle.loads((STORED / "results-1.pickle").read_bytes())
+    assert gemma.schemes == {
+        "sliding_attention": RoPE(256),
+        "full_attention": RoPE(256, base=1e6, scaling=scaling.Linear(8)),
+        "vision": Learned(4, 768),
+    }
+    assert gemma.layers == ("sliding_attention",) * 5 + ("full_attention",)
+    assert (gemma.trained_length, gemma.extended_length) == (16384, 131072)
+    with pytest.raises(posenc.PosencError, match="has 2 schemes"):
+        gemma.only()
+    with pytest.raises(posenc.PosencError, match="turns its pairs the opposite way"):
+        nanochat.only()
+    assert (match.preset, match.size, match.start) == ("whisper", 40, 2)
+    assert repr(gemma) and repr(match)
+
+
+def test_a_pickled_patched_model():
+    torch = pytest.importorskip("torch")
+    pytest.importorskip("transformers", minversion="5.27")
+    model = torch.load(STORED / "patched-1.pt", weights_only=False).requires_grad_(False)
+    ids = torch.arange(8)[None]
+
+    def run(start):
+        return model(ids, position_ids=ids + start, use_cache=False)[0]
+
+    far = run(10**9)
+    posenc.hf.unpatch(model)
+    assert (far - run(0)).abs().max() < 1e-4 < (far - run(10**9)).abs().max()
