@@ -12,6 +12,8 @@ import posenc
 pytestmark = pytest.mark.filterwarnings("ignore:flex_attention called without torch.compile")
 
 KEYS = 12
+# With AVX2, the compiled CPU kernel of torch 2.13 is itself wrong at a width of 16.
+WIDTH = 64
 MASK = np.array([[0] * 4 + [1] * 8, [1] * 12])
 PADDED = np.array([[0] * 4 + list(range(8)), list(range(12))])
 PACKED = np.array([0, 1, 2, 3, 4, 5, 6, 7, 8, 0, 1, 2])
@@ -28,13 +30,13 @@ SETTINGS = {
 
 
 def heads(length, device, seed, count=e.HEADS):
-    return torch.tensor(e.sample(2, count, length, 16, seed=seed), device=device)
+    return torch.tensor(e.sample(2, count, length, WIDTH, seed=seed), device=device)
 
 
 def attend(q, k, v, bias):
     """Attention in float64, written out."""
     q, k, v = map(e.as_float64, (q, k, v))
-    weights = np.exp(q @ k.swapaxes(-1, -2) / 4 + bias)
+    weights = np.exp(q @ k.swapaxes(-1, -2) / np.sqrt(WIDTH) + bias)
     return weights / weights.sum(-1, keepdims=True) @ v
 
 
