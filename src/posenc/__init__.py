@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from posenc import hf as hf
     from posenc import torch as torch
     from posenc.analysis.identify import identify
-    from posenc.checkpoints.config import read_config
+    from posenc.checkpoints.configs.read import read_config
 
 __version__ = "0.1.0"
 
@@ -49,7 +49,10 @@ __all__ = [
 
 # Loaded on first use, to keep `import posenc` quick and free of optional packages.
 _LAZY_MODULES = ("figures", "hf", "torch")
-_LAZY_NAMES = {"identify": "posenc.analysis.identify", "read_config": "posenc.checkpoints.config"}
+_LAZY_NAMES = {
+    "identify": "posenc.analysis.identify",
+    "read_config": "posenc.checkpoints.configs.read",
+}
 
 if not TYPE_CHECKING:
 

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from posenc.checkpoints import families
+from posenc.checkpoints.configs import families
 
-FOLDER = Path(families.__file__).parent
+FOLDER = Path(families.__file__).parents[1]
 ALL = [families.find(name, part) for part in ("families", "gguf") for name in families.names(part)]
 
 
@@ -14,8 +14,8 @@ def test_every_part_is_a_family():
 
 
 def test_the_table_and_the_readers_agree_on_what_a_family_may_read():
-    code = "".join(file.read_text("utf-8") for file in FOLDER.glob("*.py"))
-    table = (FOLDER / "families.toml").read_text("utf-8")
+    code = "".join(file.read_text("utf-8") for file in FOLDER.rglob("*.py"))
+    table = "".join(file.read_text("utf-8") for file in FOLDER.glob("*/*.toml"))
     listed = set(re.findall(r"\w+", "".join(re.findall(r"reads = \[(.*?)\]", table, re.DOTALL))))
     asked = set(re.findall(r'\.uses\("(\w+)"\)', code))
     assert listed and asked

@@ -7,7 +7,7 @@ import pytest
 from configs.gguf_files import gguf, write_gguf
 
 from posenc import ALiBi, Axes, Learned, PosencError, RoPE, T5Buckets, read_config
-from posenc.checkpoints import families
+from posenc.checkpoints.configs import families
 from posenc.scaling import Linear, LongRoPE, PerFrequency, Proportional, YaRN
 
 YARN = {

@@ -9,7 +9,7 @@ import pytest
 from configs.gguf_files import gguf, write_gguf
 
 from posenc import PosencError, read_config
-from posenc.checkpoints.gguf_header import read_header
+from posenc.checkpoints.gguf.header import read_header
 
 KEYS = {"rope.freq_base": 5e5, "attention.head_count_kv": [2, 2, 0, 2], "rope.scaling.type": "none"}
 TENSORS = {"token_embd": np.ones((3, 5)), "rope_freqs": np.arange(1, 33)}

@@ -7,7 +7,7 @@ import pytest
 from configs.hollow import build, torch, transformers
 
 from posenc import ALiBi, Learned, RoPE, Sinusoidal, read_config
-from posenc.checkpoints import families
+from posenc.checkpoints.configs import families
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -10,7 +10,7 @@ import pytest
 
 from posenc import PosencError, RoPE, read_config, to_dict
 from posenc.analysis.model_report import model_report
-from posenc.checkpoints import families
+from posenc.checkpoints.configs import families
 from posenc.scaling import YaRN
 
 CONFIG = {

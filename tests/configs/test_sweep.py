@@ -8,7 +8,7 @@ from configs.rotations import observe
 from configs.sweep import rotary_types, runnable_config, transformers
 
 from posenc import read_config
-from posenc.checkpoints import families
+from posenc.checkpoints.configs import families
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -10,7 +10,8 @@ import pytest
 from tables.handmade import table
 
 import posenc
-from posenc.checkpoints.tensors import find_tables, is_table_source
+from posenc.checkpoints.source import resolve
+from posenc.checkpoints.tables.read import find_tables, is_table_source
 
 safetensors = pytest.importorskip("safetensors.numpy")
 
@@ -122,8 +123,8 @@ def test_fuzz(tmp_path, suffix):
     for _ in range(300):
         path.write_bytes(mutate(clean, seeded))
         try:
-            is_table_source(path)
-            found = find_tables(path)
+            is_table_source(resolve(path))
+            found = find_tables(resolve(path))
             for tensor in found:
                 tensor.read()
         except posenc.PosencError as error:

@@ -7,7 +7,8 @@ import pytest
 from tables.handmade import table
 
 import posenc
-from posenc.checkpoints.tensors import find_tables
+from posenc.checkpoints.source import resolve
+from posenc.checkpoints.tables.read import find_tables
 
 CELLS = [[f"{value:.6f}" for value in row] for row in table(6, 4)]
 VALUES = np.array(CELLS, dtype=float)
@@ -71,6 +72,10 @@ JSON = {
 }
 
 
+def tables_of(path):
+    return find_tables(resolve(path))
+
+
 def write(path, content):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
@@ -78,23 +83,23 @@ def write(path, content):
 
 @pytest.mark.parametrize("form", CSV)
 def test_csv(tmp_path, form):
-    (found,) = find_tables(write(tmp_path / "t.csv", CSV[form]))
+    (found,) = tables_of(write(tmp_path / "t.csv", CSV[form]))
     np.testing.assert_array_equal(found.read(), VALUES)
 
 
 @pytest.mark.parametrize("form", JSON)
 def test_json(tmp_path, form):
-    (found,) = find_tables(write(tmp_path / "t.json", JSON[form]))
+    (found,) = tables_of(write(tmp_path / "t.json", JSON[form]))
     np.testing.assert_array_equal(found.read(), VALUES)
 
 
 def test_a_column_that_only_begins_by_counting_is_kept(tmp_path):
-    (found,) = find_tables(write(tmp_path / "t.csv", "-1,0.5\n0,0.5\n1,0.5\n0.5,0.5\n"))
+    (found,) = tables_of(write(tmp_path / "t.csv", "-1,0.5\n0,0.5\n1,0.5\n0.5,0.5\n"))
     assert found.shape == (4, 2)
 
 
 def test_a_first_row_of_zero_and_one_is_no_header(tmp_path):
-    (found,) = find_tables(write(tmp_path / "t.csv", "0,1\n0.84,0.54\n0.91,-0.42\n"))
+    (found,) = tables_of(write(tmp_path / "t.csv", "0,1\n0.84,0.54\n0.91,-0.42\n"))
     assert found.shape == (3, 2)
 
 
@@ -102,7 +107,7 @@ def test_a_first_row_of_zero_and_one_is_no_header(tmp_path):
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.float16])
 def test_printed_digits_do_not_hide_the_convention(tmp_path, form, dtype):
     np.savetxt(tmp_path / "t.txt", table(60, 16, start=2, layout="half").astype(dtype), fmt=form)
-    match = posenc.identify(*find_tables(tmp_path / "t.txt"))
+    match = posenc.identify(*tables_of(tmp_path / "t.txt"))
     assert (match.preset, match.start, match.computed_in) == ("marian", 2, None)
 
 

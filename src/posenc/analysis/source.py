@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from posenc._errors import InvalidValueError
 from posenc.analysis.identify import identify
-from posenc.checkpoints import tensors
-from posenc.checkpoints.config import read_config
+from posenc.checkpoints.configs.read import read_config
 from posenc.checkpoints.model import ModelPositions
+from posenc.checkpoints.source import resolve
+from posenc.checkpoints.tables.read import find_tables, is_table_source
 from posenc.schemes.base import Scheme
 from posenc.schemes.rope import RoPE
 
@@ -39,8 +40,9 @@ def read_source(source: Any, tensor: str | None = None) -> Source:
         trained = getattr(getattr(source, "scaling", None), "original_length", None)
         return Source("", {"": source}, trained)
     name = _short(os.fsdecode(source)) if is_path else ""
-    if is_path and (tensor is not None or tensors.is_table_source(source)):
-        tables = tensors.find_tables(source, tensor)
+    source = resolve(source) if is_path else source
+    if is_path and (tensor is not None or is_table_source(source)):
+        tables = find_tables(source, tensor)
         return Source(name, {table.name: identify(table).scheme for table in tables})
     model = source if isinstance(source, ModelPositions) else read_config(source)
     own = tuple(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from posenc._errors import InvalidValueError
 from posenc.schemes.alibi import ALiBi
@@ -14,6 +15,9 @@ AnyScheme = RoPE | Sinusoidal | Learned | ALiBi | T5Buckets
 
 # The name of a model's scheme where its layers need no telling apart.
 MAIN = "main"
+
+# What a guess is about: the whole family, which length the stated one is, or another value.
+Topic = Literal["family", "length", "value"]
 
 
 @dataclass(frozen=True)
@@ -29,11 +33,17 @@ class ModelPositions:
             None. A table that is added to the input counts for every layer.
         trained_length: The length before any scaling, where the source gives one.
         extended_length: The length that a scaling reaches; None without one.
-        notes: Sentences that start with "assumed:", "default:", "ignored:" or "not understood:",
-            and others on what the model does beyond its schemes.
-        understood: False where posenc cannot describe the text model; the notes say why.
+        notes: Sentences for a person to read. A program should use the other attributes.
+        understood: False where posenc cannot describe the text model; `assumptions` says why.
+        verified: True where the family's rule is tested against the model's own code, nothing was
+            assumed, and every key about position was used.
+        assumptions: One sentence for each guess, and for each part that is not understood.
+        unused_keys: The dotted path of each key that seems to be about position and was not used.
+        softmax_factor: What the text model multiplies its softmax scale by for the sake of
+            position, as DeepSeek does under YaRN.
     """
 
+    # Pickles from earlier releases lack the later fields, so each of those has a plain default.
     model_type: str | None
     schemes: Mapping[str, AnyScheme]
     layers: tuple[str | None, ...] = ()
@@ -44,6 +54,27 @@ class ModelPositions:
     # The names that belong to other parts, such as a vision tower, and each name's trained length.
     _others: frozenset[str] = field(default=frozenset(), repr=False)
     _lengths: Mapping[str, int | None] = field(default_factory=dict, repr=False)
+    verified: bool = False
+    assumptions: tuple[str, ...] = ()
+    unused_keys: tuple[str, ...] = ()
+    softmax_factor: float = 1.0
+    # Why the text model is not understood.
+    _obstacle: str = field(default="", repr=False)
+    # Of the text model: what was guessed, and the keys whose value is the family's default.
+    _assumed: frozenset[Topic] = field(default=frozenset(), repr=False)
+    _defaulted: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
+    # What the model does beyond its schemes, and whether it is a tower that does so.
+    _traits: frozenset[tuple[bool, str]] = field(default=frozenset(), repr=False)
+    # The path and the JSON value of each key that may bear on position.
+    _keys: frozenset[tuple[str, str]] = field(default=frozenset(), repr=False, compare=False)
+
+    def _doubts(self) -> tuple[str, ...]:
+        """A sentence for each thing that keeps the reading from being verified."""
+        if not self.unused_keys:
+            return self.assumptions
+        keys, more = [key[:200] for key in self.unused_keys[:20]], len(self.unused_keys) - 20
+        listed = ", ".join(keys) + (f", and {more:,} more" if more > 0 else "")
+        return *self.assumptions, f"posenc did not use {listed}, which the model's code may read"
 
     def only(self) -> AnyScheme:
         """The text model's one scheme. None, or several, is an error that lists them."""
@@ -52,8 +83,8 @@ class ModelPositions:
             return next(iter(own.values()))
         model = f"this {self.model_type} model" if self.model_type else "this model"
         if not self.understood:
-            reasons = (note for note in self.notes if note.startswith("not understood"))
-            raise InvalidValueError(f"the positions of {model} are {next(reasons)}")
+            reason = self._obstacle or "; ".join(self.notes)
+            raise InvalidValueError(f"the positions of {model} are not understood: {reason}")
         if not self.schemes:
             raise InvalidValueError(f"{model} has no positional encoding, so it has no scheme")
         listed = "; ".join(f"{name!r}: {s}" for name, s in (own or self.schemes).items())

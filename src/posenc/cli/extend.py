@@ -45,12 +45,14 @@ def command(
     """Give a model a longer context, and keep every other setting."""
     from posenc.checkpoints.extension.output import write_extension
     from posenc.checkpoints.extension.plan import plan_extension
+    from posenc.checkpoints.source import resolve
 
-    extension = plan_extension(source, length, method)
+    found = resolve(source)
+    extension = plan_extension(found, length, method)
     notes = list(extension.notes)
     if output is not None:
         with progress(f"Writing {output}", 1) as advance:
-            notes += write_extension(extension, source, output, force=force, advance=advance)
+            notes += write_extension(extension, found, output, force=force, advance=advance)
     if as_json:
         print_json(_report(extension, notes, output))
         return

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from posenc.analysis.model_report import model_report
-from posenc.checkpoints.config import read_config
+from posenc.checkpoints.configs.read import read_config
 from posenc.checkpoints.model import AnyScheme
-from posenc.checkpoints.tensors import is_table_source
+from posenc.checkpoints.source import resolve
+from posenc.checkpoints.tables.read import is_table_source
 from posenc.cli import inspect_table
 from posenc.cli.output import JsonFlag, one_line, print_json, print_line, runs_of
 
@@ -29,10 +30,11 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Show how a model or a table encodes positions, and the Python line that rebuilds it."""
-    if weights or tensor is not None or is_table_source(source):
-        inspect_table.run(source, tensor, as_json)
+    found = resolve(source)
+    if weights or tensor is not None or is_table_source(found):
+        inspect_table.run(found, tensor, as_json)
         return
-    model = read_config(source)
+    model = read_config(found)
     report = model_report(model)
     if as_json:
         print_json({"source": source, **report})

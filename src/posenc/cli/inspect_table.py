@@ -5,22 +5,23 @@ from typing import Any
 
 from posenc._value import to_dict
 from posenc.analysis.identify import Match, identify
-from posenc.checkpoints.tensor import Tensor
-from posenc.checkpoints.tensors import find_tables
+from posenc.checkpoints.source import Source
+from posenc.checkpoints.tables.read import find_tables
+from posenc.checkpoints.tables.tensor import Tensor
 from posenc.cli.output import one_line, print_json, print_line
 from posenc.schemes.base import describe_wavelengths
 
 
-def run(source: str, tensor: str | None, as_json: bool) -> None:
+def run(source: Source, tensor: str | None, as_json: bool) -> None:
     """Report each position table of a file, folder or hub id, or the one that `tensor` names."""
     found = [(table, identify(table)) for table in find_tables(source, tensor)]
     if as_json:
-        print_json({"source": source, "tables": [_as_data(*entry) for entry in found]})
+        print_json({"source": source.name, "tables": [_as_data(*entry) for entry in found]})
         return
     for index, (table, match) in enumerate(found):
         if index:
             print_line()
-        print_line(f"{one_line(table.name or source)}: {_headline(match)}", style="bold")
+        print_line(f"{one_line(table.name or source.name)}: {_headline(match)}", style="bold")
         for name, text in _facts(table, match):
             print_line(f"  {name:<12} {text}")
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from posenc.analysis.lazy_table import LazyTable
-from posenc.checkpoints.table_writers import json_chunks, write_table
+from posenc.checkpoints.tables.write import json_chunks, write_table
 from posenc.cli.excerpt import check_showable, excerpt
 from posenc.cli.output import console, print_json, print_line, progress
 from posenc.cli.table_flags import DIM_HELP, LENGTH_HELP, TableFlags, with_table_flags

@@ -7,7 +7,7 @@ import numpy as np
 from posenc import _checks
 from posenc._errors import InvalidTypeError, InvalidValueError
 from posenc._extras import require
-from posenc.checkpoints.config import read_config
+from posenc.checkpoints.configs.read import read_config
 from posenc.hf import _swap
 from posenc.schemes.rope import RoPE
 

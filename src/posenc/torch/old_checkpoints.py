@@ -13,7 +13,7 @@ from posenc.analysis.identify.noise import HALF, WIDE
 from posenc.analysis.identify.rows import Rows, as_rows
 from posenc.analysis.identify.search import TRANSPOSED, take_sample
 from posenc.analysis.identify.verify import verify
-from posenc.checkpoints.table_choice import named_as_table
+from posenc.checkpoints.tables.choice import named_as_table
 from posenc.schemes.sinusoidal import Sinusoidal
 
 

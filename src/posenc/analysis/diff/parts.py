@@ -14,7 +14,7 @@ from posenc.analysis.identify import naming
 from posenc.analysis.identify.noise import HALF, UNIT
 from posenc.analysis.identify.rows import Rows
 from posenc.analysis.identify.search import take_sample
-from posenc.checkpoints.tensor import Tensor, Values
+from posenc.checkpoints.tables.tensor import Tensor, Values
 from posenc.schemes.learned import Learned
 from posenc.schemes.sinusoidal import Sinusoidal
 

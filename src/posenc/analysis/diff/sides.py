@@ -9,12 +9,11 @@ from posenc._errors import InvalidValueError
 from posenc.analysis.identify import Match, identify
 from posenc.analysis.identify.rows import Rows, as_rows
 from posenc.analysis.identify.search import TRANSPOSED
-from posenc.checkpoints import hub
-from posenc.checkpoints.config import read_config
+from posenc.checkpoints.configs.read import read_config
 from posenc.checkpoints.model import AnyScheme, ModelPositions
-from posenc.checkpoints.sources import gguf_path
-from posenc.checkpoints.tensor import Tensor
-from posenc.checkpoints.tensors import find_tables, holds_tensors, is_table_source, list_tensors
+from posenc.checkpoints.source import resolve
+from posenc.checkpoints.tables.read import find_tables, is_table_source, list_tensors
+from posenc.checkpoints.tables.tensor import Tensor
 from posenc.schemes.learned import Learned
 from posenc.schemes.sinusoidal import Sinusoidal
 
@@ -84,12 +83,13 @@ def _preset(name: str, other: Side | None) -> Side:
 
 
 def _read(source: str, tensor: str | None) -> Side:
-    if tensor is not None or is_table_source(source):
-        return Side(tuple(map(table_part, find_tables(source, tensor))))
+    found = resolve(source)
+    if tensor is not None or is_table_source(found):
+        return Side(tuple(map(table_part, find_tables(found, tensor))))
     try:
-        model = read_config(source)
+        model = read_config(found)
     except InvalidValueError as error:
-        if "/" in source or not hub.is_hub_id(source):
+        if "/" in source or found.kind != "hub":
             raise
         raise InvalidValueError(f"{error}. The presets are {', '.join(presets._BY_NAME)}") from None
     doubts = tuple(note for note in model.notes if note.startswith(_DOUBTS))
@@ -116,8 +116,9 @@ def _tensor_names(a: str, b: str, tensors: Sequence[str]) -> Sequence[str | None
 
 
 def _names_its_tensors(source: str) -> bool:
-    if _is_preset(source) or gguf_path(source):
+    if _is_preset(source):
         return False
-    if hub.is_hub_id(source) or os.path.isdir(os.path.expanduser(source)):
-        return True
-    return holds_tensors(source) and list(list_tensors(source)) != [""]
+    found = resolve(source)
+    if found.kind == "tensors":
+        return list(list_tensors(found)) != [""]
+    return found.kind in ("hub", "model", "weights")

@@ -14,7 +14,7 @@ from posenc._arguments import as_array
 from posenc._backends import backend_of
 from posenc._errors import InvalidTypeError, InvalidValueError
 from posenc._phase.plan import Floats
-from posenc.checkpoints.tensor import Tensor, Values, in_memory
+from posenc.checkpoints.tables.tensor import Tensor, Values, in_memory
 
 Indices = NDArray[np.int64]
 

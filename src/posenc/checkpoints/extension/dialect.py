@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from posenc.checkpoints.configs.layer_types import SLIDING
+from posenc.checkpoints.configs.rope_scaling import ORIGINAL
 from posenc.checkpoints.extension.section import Section
-from posenc.checkpoints.layer_types import SLIDING
-from posenc.checkpoints.rope_scaling import ORIGINAL
 
 # What goes with a scaling when it is replaced. The base, the share and the sections stay.
 _SCALING_KEYS = (

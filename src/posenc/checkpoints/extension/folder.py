@@ -6,7 +6,7 @@ from pathlib import Path
 from posenc._errors import InvalidValueError
 from posenc._extras import require
 from posenc.checkpoints import hub
-from posenc.checkpoints.sources import CONFIG, config_path
+from posenc.checkpoints.source import CONFIG, Source
 
 # Further copies of the weights, which would keep the old length.
 _OTHER_FORMATS = ("*.h5", "*.msgpack", "*.onnx", "*.ot", "*.tflite", "*.gguf", "*.pt", "*.pth")
@@ -14,16 +14,16 @@ _OTHER_FORMATS = ("*.h5", "*.msgpack", "*.onnx", "*.ot", "*.tflite", "*.gguf", "
 _MODULES = "[0-9]_*/*"
 
 
-def model_files(source: str) -> tuple[Path, list[Path]]:
+def model_files(source: Source) -> tuple[Path, list[Path]]:
     """The model's folder, and its files with one copy of the weights. A hub id is downloaded."""
-    config = config_path(source)
-    if hub.is_hub_id(source):
-        _download(source)
+    config = source.config_path()
+    if source.kind == "hub":
+        _download(source.name)
     folder = config.parent
     files = _wanted(sorted(filter(Path.is_file, [*folder.iterdir(), *folder.glob(_MODULES)])))
     if config.name != CONFIG or not {file.suffix for file in files} & {".safetensors", ".bin"}:
         raise InvalidValueError(
-            f"{source} has no weights to copy; give the model's folder or hub id, or for the "
+            f"{source.name} has no weights to copy; give the model's folder or hub id, or for the "
             "config alone, give -o a name that ends in .json"
         )
     return folder, files

@@ -14,7 +14,7 @@ from posenc._files import atomic_write, check_destination
 from posenc.checkpoints.extension import weights
 from posenc.checkpoints.extension.folder import model_files
 from posenc.checkpoints.extension.plan import Extension
-from posenc.checkpoints.sources import CONFIG, config_path
+from posenc.checkpoints.source import CONFIG, Source
 from posenc.checkpoints.text import read_json
 
 _INDEX = "model.safetensors.index.json"
@@ -28,7 +28,7 @@ Advance = Callable[[float], None]
 
 
 def write_extension(
-    extension: Extension, source: str, output: str, *, force: bool, advance: Advance
+    extension: Extension, source: Source, output: str, *, force: bool, advance: Advance
 ) -> list[str]:
     """Write a config if `output` ends in .json, and else a model folder. Return notes on it.
 
@@ -40,7 +40,7 @@ def write_extension(
     return _write_folder(extension, source, target, advance)
 
 
-def _write_config(extension: Extension, source: str, target: Path, force: bool) -> list[str]:
+def _write_config(extension: Extension, source: Source, target: Path, force: bool) -> list[str]:
     if extension.needs_weights:
         raise InvalidValueError(
             f"{extension.name} has a learned table, so its weights change too; give -o the name "
@@ -51,7 +51,7 @@ def _write_config(extension: Extension, source: str, target: Path, force: bool) 
             f"{target} is in the hub's cache, which must match the hub; write somewhere else"
         )
     if not force and target.is_file() and target.stat().st_size:
-        what = "is the source" if target.samefile(config_path(source)) else "exists"
+        what = "is the source" if target.samefile(source.config_path()) else "exists"
         raise InvalidValueError(f"{target} {what}; give another name, or --force to replace it")
     _write_json(target, extension.config)
     if extension.growths:
@@ -59,7 +59,9 @@ def _write_config(extension: Extension, source: str, target: Path, force: bool) 
     return []
 
 
-def _write_folder(extension: Extension, source: str, target: Path, advance: Advance) -> list[str]:
+def _write_folder(
+    extension: Extension, source: Source, target: Path, advance: Advance
+) -> list[str]:
     with _new_folder(target) as new:
         old, files = model_files(source)
         tables = weights.find_tables(old, files, extension)

@@ -1,19 +1,21 @@
 """What changes in a config, and in the weights, for a longer context."""
 
 import copy
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from posenc import _checks
 from posenc._errors import InvalidValueError, PosencError
-from posenc.checkpoints.config import read_config
+from posenc.checkpoints.configs.load import load_config
+from posenc.checkpoints.configs.read import read_config
 from posenc.checkpoints.extension import rotary
 from posenc.checkpoints.extension.numbers import restore_numbers
 from posenc.checkpoints.extension.section import Section, text_section
 from posenc.checkpoints.extension.tables import Growth
 from posenc.checkpoints.model import AnyScheme, ModelPositions
-from posenc.checkpoints.sources import gguf_path, load_config
+from posenc.checkpoints.source import Source, resolve
 from posenc.schemes.learned import Learned
 from posenc.schemes.rope import RoPE
 from posenc.schemes.sinusoidal import Sinusoidal
@@ -46,10 +48,13 @@ def plan_extension(source: Any, length: int, method: str | None) -> Extension:
     length = _checks.integer("length", length, 1, _checks.MAX_POSITION)
     if method is not None:
         _checks.choice("method", method, rotary.METHODS)
-    if path := gguf_path(source):
+    if isinstance(source, (str, os.PathLike)):
+        source = resolve(source)
+    if isinstance(source, Source) and source.kind == "gguf":
         raise InvalidValueError(
-            f"{path} is a GGUF file, which extend does not write; extend the config.json that it "
-            "was converted from, or give llama.cpp --rope-scaling and --rope-scale"
+            f"{source.path} is a GGUF file, which extend does not write; extend the "
+            "config.json that it was converted from, or give llama.cpp --rope-scaling and "
+            "--rope-scale"
         )
     old, name = load_config(source)
     before, config = read_config(source), restore_numbers(copy.deepcopy(old))
@@ -74,7 +79,7 @@ def _own(model: ModelPositions) -> dict[str, AnyScheme]:
 
 def _edit(section: Section, model: ModelPositions, length: int, method: str | None) -> list[str]:
     if not model.understood:
-        raise InvalidValueError(next(n for n in model.notes if n.startswith("not understood")))
+        raise InvalidValueError(f"not understood: {model._obstacle}")
     kinds = {type(scheme) for scheme in _own(model).values()}
     stated = section.length()
     unbounded = not kinds & {RoPE, Learned, Sinusoidal}

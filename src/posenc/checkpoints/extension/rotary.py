@@ -5,11 +5,11 @@ from typing import Any
 
 from posenc import scaling
 from posenc._errors import InvalidValueError
+from posenc.checkpoints.configs.layer_types import SLIDING, read_layer_types
+from posenc.checkpoints.configs.rope_scaling import LENGTH, ORIGINAL
 from posenc.checkpoints.extension.dialect import write_scaling
 from posenc.checkpoints.extension.section import Section
-from posenc.checkpoints.layer_types import SLIDING, read_layer_types
 from posenc.checkpoints.model import ModelPositions
-from posenc.checkpoints.rope_scaling import LENGTH, ORIGINAL
 from posenc.schemes.rope import RoPE
 
 METHODS = ("yarn", "dynamic", "linear")

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from posenc.checkpoints import families
-from posenc.checkpoints.config import _TEXT_PARTS
-from posenc.checkpoints.families import Family
-from posenc.checkpoints.rope_scaling import LENGTH
-from posenc.checkpoints.settings import Record, Settings
+from posenc.checkpoints.configs import families
+from posenc.checkpoints.configs.families import Family
+from posenc.checkpoints.configs.read import _TEXT_PARTS
+from posenc.checkpoints.configs.record import Record
+from posenc.checkpoints.configs.rope_scaling import LENGTH
+from posenc.checkpoints.configs.settings import Settings
 
 # Older code reads these beside the length, where a config has them.
 _ECHOES = (LENGTH, "n_positions", "n_ctx", "max_seq_len", "seq_length", "max_sequence_length")

@@ -12,8 +12,9 @@ from posenc._errors import InvalidValueError
 from posenc._extras import require
 from posenc.checkpoints.extension.plan import Extension
 from posenc.checkpoints.extension.tables import Growth, growth_of
-from posenc.checkpoints.tensor import Tensor, file_reader
-from posenc.checkpoints.tensors import list_tensors
+from posenc.checkpoints.source import resolve
+from posenc.checkpoints.tables.read import list_tensors
+from posenc.checkpoints.tables.tensor import Tensor, file_reader
 
 _PIECE = 2**22
 
@@ -31,7 +32,7 @@ def find_tables(folder: Path, files: list[Path], extension: Extension) -> Tables
         )
     tables = {
         tensor: growth
-        for tensor in list_tensors(folder).values()
+        for tensor in list_tensors(resolve(folder)).values()
         if (growth := growth_of(extension.growths, tensor.name, tensor.shape))
     }
     if extension.needs_weights and not tables:

@@ -2,7 +2,8 @@
 
 from posenc import _checks
 from posenc._errors import InvalidValueError
-from posenc.checkpoints.settings import Settings, as_integer
+from posenc.checkpoints.configs.settings import Settings
+from posenc.checkpoints.configs.values import as_integer
 
 MAX_LAYERS = 10_000
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from posenc import _checks
 from posenc._errors import InvalidValueError
-from posenc.checkpoints.families import Family
-from posenc.checkpoints.rope_axes import with_axes
-from posenc.checkpoints.rope_scaling import read_lengths, read_rope_type, read_scaling
-from posenc.checkpoints.settings import Scope, Settings
+from posenc.checkpoints.configs.families import Family
+from posenc.checkpoints.configs.rope_axes import with_axes
+from posenc.checkpoints.configs.rope_scaling import read_lengths, read_rope_type, read_scaling
+from posenc.checkpoints.configs.settings import Scope, Settings
 from posenc.scaling import Scaling, YaRN
 from posenc.schemes.rope import RoPE
 
@@ -66,6 +66,8 @@ def note_softmax_scale(settings: Settings, rule: Scaling | None) -> None:
     """Latent attention moves a part of YaRN's factor out of the rotation."""
     if isinstance(rule, YaRN) and rule.mscale_all_dim and rule.factor > 1:
         growth = 0.1 * rule.mscale_all_dim * math.log(rule.factor) + 1
+        if not settings.record.in_tower:
+            settings.record.softmax_factor = growth * growth
         settings.note(f"mscale_all_dim also multiplies the softmax scale, by {growth * growth:.6g}")
 
 
@@ -74,9 +76,10 @@ def _parameters(settings: Settings, label: str) -> Settings | None:
     family = settings.family
     old, new = settings.scope("rope_scaling"), settings.scope("rope_parameters")
     if old and new and old[1] and BASE in new[1] and not (BASE in old[1] or settings.has(BASE)):
-        settings.note(
-            "assumed: rope_scaling adds to rope_parameters; transformers keeps only rope_scaling, "
-            "and so loses the base"
+        settings.assume(
+            "value",
+            "rope_scaling adds to rope_parameters; transformers keeps only rope_scaling, "
+            "and so loses the base",
         )
     scopes: list[Scope] = []
     for prefix, given in filter(None, (old, new)):

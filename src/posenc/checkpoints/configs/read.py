@@ -1,19 +1,22 @@
 """Reading how a model encodes positions from its config."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 from posenc import _checks
 from posenc._errors import InvalidValueError, PosencError
-from posenc.checkpoints import families
-from posenc.checkpoints.families import Family
-from posenc.checkpoints.gguf_config import read_gguf
-from posenc.checkpoints.guess import guess_family, looks_like_a_model
-from posenc.checkpoints.kinds import read_stacks, within
+from posenc.checkpoints.configs import families
+from posenc.checkpoints.configs.families import Family
+from posenc.checkpoints.configs.guess import guess_family, looks_like_a_model
+from posenc.checkpoints.configs.kinds import read_stacks, within
+from posenc.checkpoints.configs.load import load_config
+from posenc.checkpoints.configs.record import Record
+from posenc.checkpoints.configs.settings import Settings
+from posenc.checkpoints.configs.stack import Stack
+from posenc.checkpoints.gguf.read import read_gguf
 from posenc.checkpoints.model import ModelPositions
-from posenc.checkpoints.settings import Record, Settings
-from posenc.checkpoints.sources import gguf_path, load_config
-from posenc.checkpoints.stack import Stack, assemble
+from posenc.checkpoints.source import Source, resolve
 
 # Where a config of several parts keeps its text model, the likeliest first.
 _TEXT_PARTS = (
@@ -37,8 +40,10 @@ def read_config(source: Any) -> ModelPositions:
     >>> read_config(config).only()
     RoPE(64, rotary_dim=16)
     """
-    if path := gguf_path(source):
-        return read_gguf(path)
+    if isinstance(source, (str, os.PathLike)):
+        source = resolve(source)
+    if isinstance(source, Source) and source.kind == "gguf":
+        return read_gguf(source.path)
     config, name = load_config(source)
     record = Record()
     settings = Settings([("", config)], Family(), record)
@@ -52,7 +57,7 @@ def read_config(source: Any) -> ModelPositions:
         raise InvalidValueError(f"{name}: {error}") from None
     if not is_model:
         raise InvalidValueError(f"{name} is not a model config: {_what_it_is(config)}")
-    return assemble(model_type, text, others, record.finish(config))
+    return record.result(model_type, config, text, others)
 
 
 def _read(settings: Settings, expected: str | None) -> tuple[Stack, Stack]:
@@ -70,7 +75,7 @@ def _read(settings: Settings, expected: str | None) -> tuple[Stack, Stack]:
             # Older configs keep the text model's keys at the top level.
             family = families.find(flat)
     if family and family.kind == "parts" and family.note:
-        settings.note(f"not understood: {family.name} {family.note}")
+        settings.give_up(f"{family.name} {family.note}")
     if text_key:
         text, others = _read(parts.pop(text_key), types.get(text_key))
     elif family and family.kind == "parts":
@@ -100,11 +105,14 @@ def _family(model_type: str | None, expected: str | None) -> Family | None:
 
 def _read_part(part: Settings, key: str, expected: str | None) -> Stack:
     """Trouble in a vision tower or a codec leaves the text model readable."""
+    outer, part.record.in_tower = part.record.in_tower, True
     try:
         text, others = _read(part, expected)
     except PosencError as error:
-        part.note(f"not understood: {key}: {error}")
+        part.give_up(f"{key}: {error}")
         return Stack()
+    finally:
+        part.record.in_tower = outer
     return text + others
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from posenc import _checks
 from posenc._errors import InvalidValueError
-from posenc.checkpoints.tensor import ByteReader, Tensor, Values, in_bytes, is_shape
+from posenc.checkpoints.tables.tensor import ByteReader, Tensor, Values, in_bytes, is_shape
 
 # The format's own limit.
 MAX_HEADER_BYTES = 100_000_000

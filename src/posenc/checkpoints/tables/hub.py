@@ -8,7 +8,7 @@ from typing import Any
 from posenc._errors import InvalidValueError
 from posenc._extras import require
 from posenc.checkpoints import hub
-from posenc.checkpoints.tensor import ByteReader
+from posenc.checkpoints.tables.tensor import ByteReader
 
 # Rows are asked for one at a time, and a request costs far more than these bytes do.
 _CHUNK = 2**21

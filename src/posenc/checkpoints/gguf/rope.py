@@ -7,10 +7,11 @@ import numpy as np
 
 from posenc import _checks, scaling
 from posenc._errors import InvalidValueError
-from posenc.checkpoints.rope import note_softmax_scale, read_base
-from posenc.checkpoints.rope_axes import with_sections
-from posenc.checkpoints.rope_scaling import LENGTH, ORIGINAL, read_lengths
-from posenc.checkpoints.settings import Settings, as_integer
+from posenc.checkpoints.configs.rope import note_softmax_scale, read_base
+from posenc.checkpoints.configs.rope_axes import with_sections
+from posenc.checkpoints.configs.rope_scaling import LENGTH, ORIGINAL, read_lengths
+from posenc.checkpoints.configs.settings import Settings
+from posenc.checkpoints.configs.values import as_integer
 from posenc.schemes.rope import RoPE
 
 FACTOR_TENSORS = ("rope_freqs.weight", "rope_factors_short.weight", "rope_factors_long.weight")

@@ -1,14 +1,15 @@
-"""Typed reading of a config's keys, with a record of which were used."""
+"""Typed reading of a config's keys."""
 
-import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from posenc import _checks
 from posenc._errors import InvalidValueError
-from posenc.checkpoints.families import Family
+from posenc.checkpoints.configs.families import Family
+from posenc.checkpoints.configs.record import Record
+from posenc.checkpoints.configs.values import as_integer, as_number, is_null, loose, show
+from posenc.checkpoints.model import Topic
 
 # The names that a size goes by, unless the family lists its own.
 _ALIASES = {
@@ -17,35 +18,8 @@ _ALIASES = {
     "num_hidden_layers": ("num_hidden_layers", "n_layer", "n_layers", "num_layers", "depth"),
     "max_position_embeddings": ("max_position_embeddings", "n_positions", "max_seq_len"),
 }
-_POSITIONAL = re.compile(
-    r"(?<![a-z])(m|xd|long)?rope|rotary|alibi|position|pos_emb|relative_(att|pos)|rel_pos|sinusoid"
-    r"|ntk|yarn|theta|nope_layer|logn_attn|attn_temperature|max_seq_len|seq_length",
-    re.IGNORECASE,
-)
-_NOT_SETTINGS = ("id2label", "label2id", "quantization_config", "task_specific_params", "auto_map")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-_NULLS = ("", "null", "none")
-_MOST_LISTED = 20
 
 Scope = tuple[str, Mapping[Any, Any]]
-
-
-@dataclass
-class Record:
-    """What reading one config has used and has had to say."""
-
-    used: set[str] = field(default_factory=set)
-    notes: dict[str, None] = field(default_factory=dict)
-    defaults: dict[str, dict[str, None]] = field(default_factory=dict)
-
-    def finish(self, config: Mapping[str, Any]) -> tuple[str, ...]:
-        """All notes, ending with the defaults taken and the position-related keys not used."""
-        notes = list(self.notes)
-        for family, taken in self.defaults.items():
-            notes.append(f"default: the config is silent, so {family} has {_listed(list(taken))}")
-        if unused := [text for path, text in _positional(config, "") if path not in self.used]:
-            notes.append(f"ignored: {_listed(unused)}")
-        return tuple(notes)
 
 
 @dataclass(frozen=True)
@@ -68,6 +42,23 @@ class Settings:
     def note_default(self, text: str) -> None:
         self.record.defaults.setdefault(self.family.name, {})[text] = None
 
+    def note_trait(self, text: str) -> None:
+        """Note what the model does beyond its scheme, where that makes it differ from another."""
+        self.note(f"{self.family.name} {text}")
+        self.record.traits.add((self.record.in_tower, text))
+
+    def assume(self, topic: Topic, text: str) -> None:
+        """Note a guess, which keeps the reading from being verified."""
+        self.note(f"assumed: {text}")
+        self.record.assumptions[text] = None
+        if not self.record.in_tower:
+            self.record.assumed.add(topic)
+
+    def give_up(self, text: str) -> None:
+        """Note what no scheme describes, which keeps the reading from being verified."""
+        self.note(f"not understood: {text}")
+        self.record.assumptions[f"not understood: {text}"] = None
+
     def stated(self, key: str) -> tuple[str, Any] | None:
         """The path and the value of `key` in the config itself, which marks it as used."""
         found = next(self._places(key), None)
@@ -85,7 +76,7 @@ class Settings:
     def agree(self, key: str, value: Any) -> None:
         """Count as used each place that gives `key` this value. One that differs stays unused."""
         for path, other in (*self._places(key), *self._places(key, plain=True)):
-            if other is value or _loose(other) == _loose(value):
+            if other is value or loose(other) == loose(value):
                 self.record.used.add(path)
 
     def number(self, key: str) -> float | None:
@@ -107,7 +98,7 @@ class Settings:
         if found is None:
             return None
         path, value = found
-        word = str(_loose(value)).lower()
+        word = str(loose(value)).lower()
         if word not in ("true", "false", "1.0", "0.0"):
             raise InvalidValueError(f"{path} must be true or false, got {_checks.show(value)}")
         return word in ("true", "1.0")
@@ -153,6 +144,8 @@ class Settings:
         value, names = self.family.defaults[key], self._names(key)
         if names and (key, value) != ("partial_rotary_factor", 1):
             self.note_default(f"{names[0]} = {show(value)}")
+            if not self.record.in_tower:
+                self.record.defaulted.add(key)
         return key, value
 
     def _names(self, key: str) -> Sequence[str]:
@@ -165,57 +158,5 @@ class Settings:
                 value: Any = scope
                 for step in (name,) if name in scope else name.split("."):
                     value = value.get(step) if isinstance(value, Mapping) else None
-                if not _is_null(value):
+                if not is_null(value):
                     yield prefix + name, value
-
-
-def as_number(path: str, value: Any) -> float:
-    number = _loose(value)
-    if not isinstance(number, float) or not math.isfinite(number):
-        hint = ", without separators" if isinstance(value, str) and "," in value else ""
-        raise InvalidValueError(f"{path} must be a finite number{hint}, got {_checks.show(value)}")
-    return number
-
-
-def as_integer(path: str, value: Any, low: int = 1, high: int = _checks.MAX_POSITION) -> int:
-    number = as_number(path, value)
-    if not number.is_integer():
-        raise InvalidValueError(f"{path} must be a whole number, got {_checks.show(value)}")
-    return _checks.integer(path, int(number), low, high)
-
-
-def show(value: Any) -> str:
-    """A value of a config, short, and spelled as in JSON."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return f"{value:.10g}" if isinstance(value, float) else _checks.show(value)
-
-
-def _is_null(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and value.strip().lower() in _NULLS)
-
-
-def _loose(value: Any) -> Any:
-    """A number as a float however it is written, and anything else as it is."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, str):
-        return float(value) if _NUMBER.fullmatch(value.strip()) else value.strip()
-    if isinstance(value, int) and not isinstance(value, bool):
-        return float(value) if value.bit_length() < 1024 else math.inf
-    return value
-
-
-def _positional(config: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, str]]:
-    for key, value in config.items():
-        path = f"{prefix}{key}"
-        if isinstance(value, Mapping):
-            if key not in _NOT_SETTINGS:
-                yield from _positional(value, f"{path}.")
-        elif not _is_null(value) and _POSITIONAL.search(path):
-            yield path, f"{path[:200]} = {show(value)}"
-
-
-def _listed(items: list[str]) -> str:
-    more = len(items) - _MOST_LISTED
-    return ", ".join(items[:_MOST_LISTED]) + (f", and {more:,} more" if more > 0 else "")

@@ -8,8 +8,8 @@ import numpy as np
 
 from posenc import _checks
 from posenc._errors import InvalidValueError
-from posenc.checkpoints.table_csv import as_number, text_limit
-from posenc.checkpoints.tensor import MAX_DIMENSIONS, Tensor, Values, in_memory
+from posenc.checkpoints.tables.csv import as_number, text_limit
+from posenc.checkpoints.tables.tensor import MAX_DIMENSIONS, Tensor, Values, in_memory
 from posenc.checkpoints.text import read_json
 
 # Keys that only a model's config has. Some configs hold lists of lists, such as image sizes.

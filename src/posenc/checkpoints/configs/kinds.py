@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable
 
 from posenc import _checks, presets
-from posenc.checkpoints.layer_types import layer_count
+from posenc.checkpoints.configs.layer_types import layer_count
+from posenc.checkpoints.configs.rope_layers import read_rotary_stack
+from posenc.checkpoints.configs.rope_scaling import LENGTH
+from posenc.checkpoints.configs.settings import Settings
+from posenc.checkpoints.configs.stack import Stack
+from posenc.checkpoints.configs.values import as_integer
 from posenc.checkpoints.model import MAIN, AnyScheme
-from posenc.checkpoints.rope_layers import read_rotary_stack
-from posenc.checkpoints.rope_scaling import LENGTH
-from posenc.checkpoints.settings import Settings, as_integer
-from posenc.checkpoints.stack import Stack
 from posenc.schemes.alibi import ALiBi
 from posenc.schemes.learned import Learned
 from posenc.schemes.t5 import T5Buckets
@@ -22,16 +23,27 @@ def read_stacks(settings: Settings) -> Stack:
     settings = switched(settings)
     family = settings.family
     if family.kind == "unknown":
-        settings.note(f"not understood: {family.name} {family.note}")
-        return Stack(understood=False)
-    if family.note:
-        settings.note(f"{family.name} {family.note}")
+        settings.give_up(f"{family.name} {family.note}")
+        return Stack(obstacle=f"{family.name} {family.note}")
+    note_family(settings)
     if not family.stacks:
         return _read_stack(settings)
     whole = Stack()
     for name, entry in family.stacks.items():
         whole += within(name, _read_stack(settings.of(family.changed(entry))))
     return whole
+
+
+def note_family(settings: Settings) -> None:
+    """Record what the family's row says beyond its scheme."""
+    family = settings.family
+    if family.note:
+        settings.note(f"{family.name} {family.note}")
+    if family.trait:
+        settings.note_trait(family.trait)
+    if not family.tested and settings.record.known:
+        doubt = f"the rule for {family.name} is not tested against the code that runs it"
+        settings.record.assumptions[doubt] = None
 
 
 def within(part: str, stack: Stack) -> Stack:

@@ -5,7 +5,7 @@ from typing import Any
 
 from posenc import _checks, scaling
 from posenc._errors import InvalidValueError
-from posenc.checkpoints.settings import Settings
+from posenc.checkpoints.configs.settings import Settings
 
 ORIGINAL = "original_max_position_embeddings"
 LENGTH = "max_position_embeddings"
@@ -61,9 +61,10 @@ def read_lengths(
         return original, max(length, _times(original, rule.factor))
     if settings.family.uses("linear_extended_length"):
         return max(_times(length, 1 / rule.factor), 1), length
-    settings.note(
-        f"assumed: {settings.spelling(LENGTH)} ({length:,}) is the length before the linear "
-        "scaling; some configs give the length after it"
+    settings.assume(
+        "length",
+        f"{settings.spelling(LENGTH)} ({length:,}) is the length before the linear "
+        "scaling; some configs give the length after it",
     )
     return length, _times(length, rule.factor)
 
@@ -128,7 +129,7 @@ def _yarn(parameters: Settings, settings: Settings) -> scaling.Scaling:
 def _llama3(parameters: Settings, settings: Settings) -> scaling.Scaling:
     bounds = _given(parameters, "low_freq_factor", "high_freq_factor")
     if len(bounds) < 2:
-        settings.note("assumed: Llama 3's bounds of 1 and 4, where the config gives none")
+        settings.assume("value", "Llama 3's bounds of 1 and 4, where the config gives none")
     original = _original_length(parameters, settings)
     return scaling.Llama3(_factor(parameters), original_length=original, **bounds)
 

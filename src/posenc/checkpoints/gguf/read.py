@@ -5,15 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from posenc._errors import InvalidValueError, PosencError
-from posenc.checkpoints import families, layer_types
-from posenc.checkpoints.families import Family
-from posenc.checkpoints.gguf_header import Header, read_header
-from posenc.checkpoints.gguf_rope import FACTOR_TENSORS, Factors, read_gguf_rope
-from posenc.checkpoints.kinds import read_stacks, switched
-from posenc.checkpoints.layer_types import FULL, LINEAR, SLIDING
+from posenc.checkpoints.configs import families, layer_types
+from posenc.checkpoints.configs.families import Family
+from posenc.checkpoints.configs.kinds import note_family, read_stacks, switched
+from posenc.checkpoints.configs.layer_types import FULL, LINEAR, SLIDING
+from posenc.checkpoints.configs.record import Record
+from posenc.checkpoints.configs.settings import Settings
+from posenc.checkpoints.configs.stack import Stack
+from posenc.checkpoints.gguf.header import Header, read_header
+from posenc.checkpoints.gguf.rope import FACTOR_TENSORS, Factors, read_gguf_rope
 from posenc.checkpoints.model import ModelPositions
-from posenc.checkpoints.settings import Record, Settings
-from posenc.checkpoints.stack import Stack, assemble
 
 _SHARD = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf", re.DOTALL)
 _WINDOW_PATTERN = "attention.sliding_window_pattern"
@@ -40,13 +41,13 @@ def read_gguf(path: Path) -> ModelPositions:
         if settings.family.kind == "rope":
             factors = _factors(headers)
             if not factors and len(headers) < len(paths):
-                settings.note("assumed: the shards that are missing hold no rope factors")
+                settings.assume("value", "the shards that are missing hold no rope factors")
             stack = _read_rotary_stack(settings, factors)
         else:
             stack = read_stacks(settings)
     except PosencError as error:
         raise InvalidValueError(f"{path}: {error}") from None
-    return assemble(architecture, stack, Stack(), settings.record.finish(own))
+    return settings.record.result(architecture, own, stack, Stack())
 
 
 def _shards(path: Path) -> list[Path]:
@@ -71,21 +72,21 @@ def _family(settings: Settings, architecture: str) -> Family:
     common = Family().changed({"like": "gguf"})
     if family := families.find(architecture, "gguf", common):
         return family
-    name = architecture[:100]
+    name, settings.record.known = architecture[:100], False
     if not any(key.startswith("rope.") for key in settings.scopes[0][1]):
         note = "is not in the table of families, and its file has no rope keys"
         return replace(common, name=name, kind="unknown", note=note)
-    settings.note(
-        f"assumed: {name} is not in the table of families, so it is read as RoPE with the half "
-        "layout; check its code"
+    settings.assume(
+        "family",
+        f"{name} is not in the table of families, so it is read as RoPE with the half "
+        "layout; check its code",
     )
     return replace(common, name=name).changed({"like": "gguf_windowed"})
 
 
 def _read_rotary_stack(settings: Settings, factors: Factors) -> Stack:
     family = settings.family
-    if family.note:
-        settings.note(f"{family.name} {family.note}")
+    note_family(settings)
     types = _layer_types(settings)
     stack = Stack()
     names: dict[str, str | None] = {LINEAR: None}

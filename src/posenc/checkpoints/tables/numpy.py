@@ -14,7 +14,7 @@ from typing import IO
 import numpy as np
 
 from posenc._errors import InvalidValueError, PosencError
-from posenc.checkpoints.tensor import (
+from posenc.checkpoints.tables.tensor import (
     ByteReader,
     Tensor,
     check_memory,

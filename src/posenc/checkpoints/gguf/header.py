@@ -14,7 +14,7 @@ import numpy as np
 
 from posenc import _checks
 from posenc._errors import InvalidValueError
-from posenc.checkpoints.layer_types import MAX_LAYERS
+from posenc.checkpoints.configs.layer_types import MAX_LAYERS
 from posenc.checkpoints.text import MAX_DEPTH, MAX_JSON_BYTES, open_binary
 
 _NUMBERS = {0: "u1", 1: "i1", 2: "u2", 3: "i2", 4: "u4", 5: "i4", 6: "f4", 7: "?"}

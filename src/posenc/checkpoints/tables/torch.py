@@ -11,7 +11,7 @@ from typing import Any
 from posenc._backends import backend_of
 from posenc._errors import InvalidValueError
 from posenc._extras import require
-from posenc.checkpoints.tensor import Tensor, Values, check_memory, in_memory
+from posenc.checkpoints.tables.tensor import Tensor, Values, check_memory, in_memory
 from posenc.checkpoints.text import MAX_DEPTH
 
 

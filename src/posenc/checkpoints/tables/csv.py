@@ -14,7 +14,7 @@ import numpy as np
 from posenc import _checks
 from posenc._errors import InvalidValueError
 from posenc._memory import total_memory
-from posenc.checkpoints.tensor import Tensor, Values, in_memory
+from posenc.checkpoints.tables.tensor import Tensor, Values, in_memory
 from posenc.checkpoints.text import read_text
 
 Row = tuple[int, list[str]]  # the number of a line, and its cells

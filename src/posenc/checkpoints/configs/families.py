@@ -22,6 +22,8 @@ class Family:
     kind: str = "rope"
     switch: Mapping[str, Any] | None = None
     note: str | None = None
+    trait: str | None = None
+    tested: bool = True
     defaults: Entry = field(default_factory=dict)
     keys: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     reads: Sequence[str] = ()
@@ -79,5 +81,9 @@ def names(section: str = "families") -> list[str]:
 
 @functools.cache
 def _table() -> dict[str, Any]:
-    text = resources.files("posenc.checkpoints").joinpath("families.toml").read_text("utf-8")
-    return tomllib.loads(text)
+    folder = resources.files("posenc.checkpoints")
+    configs, gguf = (
+        tomllib.loads(folder.joinpath(name).read_text("utf-8"))
+        for name in ("configs/families.toml", "gguf/architectures.toml")
+    )
+    return configs | gguf | {"templates": configs["templates"] | gguf["templates"]}

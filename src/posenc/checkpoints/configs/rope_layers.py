@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from posenc.checkpoints import layer_types
-from posenc.checkpoints.families import Family
-from posenc.checkpoints.layer_types import FULL, POSITIONLESS, SLIDING
-from posenc.checkpoints.rope import BASE, FRACTION, read_rope
-from posenc.checkpoints.settings import Scope, Settings, as_integer, as_number
-from posenc.checkpoints.stack import Stack
+from posenc.checkpoints.configs import layer_types
+from posenc.checkpoints.configs.families import Family
+from posenc.checkpoints.configs.layer_types import FULL, POSITIONLESS, SLIDING
+from posenc.checkpoints.configs.rope import BASE, FRACTION, read_rope
+from posenc.checkpoints.configs.settings import Scope, Settings
+from posenc.checkpoints.configs.stack import Stack
+from posenc.checkpoints.configs.values import as_integer, as_number
 
 _WIDTHS = ("head_dim", "qk_rope_head_dim", "qk_nope_head_dim", "num_attention_heads", "hidden_size")
 

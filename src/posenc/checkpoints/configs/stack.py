@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from posenc.checkpoints.model import MAIN, AnyScheme, ModelPositions
+from posenc.checkpoints.model import MAIN, AnyScheme
 
 
 @dataclass
@@ -11,7 +11,8 @@ class Stack:
     schemes: dict[str, AnyScheme] = field(default_factory=dict)
     layers: list[str | None] = field(default_factory=list)
     lengths: dict[str, tuple[int | None, int | None]] = field(default_factory=dict)
-    understood: bool = True
+    # Why the layers are not understood, if they are not.
+    obstacle: str = ""
     # The trained length of layers that have no scheme to carry it.
     length: int | None = None
     _names: dict[AnyScheme, str] = field(default_factory=dict)
@@ -37,7 +38,7 @@ class Stack:
             {rename(name): scheme for name, scheme in self.schemes.items()},
             [name and rename(name) for name in self.layers],
             {rename(name): lengths for name, lengths in self.lengths.items()},
-            self.understood,
+            self.obstacle,
             self.length,
         )
 
@@ -46,7 +47,7 @@ class Stack:
             self.schemes | other.schemes,
             self.layers + other.layers,
             self.lengths | other.lengths,
-            self.understood and other.understood,
+            self.obstacle or other.obstacle,
             self.length or other.length,
         )
 
@@ -55,20 +56,3 @@ class Stack:
         known = [lengths for lengths in self.lengths.values() if lengths[0]]
         shortest = min(known, key=lambda pair: pair[0] or 0, default=(self.length, None))
         return next((pair for pair in known if pair[1]), shortest)
-
-
-def assemble(
-    model_type: str | None, text: Stack, others: Stack, notes: tuple[str, ...]
-) -> ModelPositions:
-    """The result, from the text model's stack and that of the other parts."""
-    whole = text + others
-    return ModelPositions(
-        model_type,
-        whole.schemes,
-        tuple(text.layers),
-        *text.span(),
-        notes=notes,
-        understood=text.understood,
-        _others=frozenset(others.schemes),
-        _lengths={name: trained for name, (trained, _) in whole.lengths.items()},
-    )

@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from posenc.checkpoints import families
-from posenc.checkpoints.families import Family
-from posenc.checkpoints.settings import Settings
+from posenc.checkpoints.configs import families
+from posenc.checkpoints.configs.families import Family
+from posenc.checkpoints.configs.settings import Settings
 
 _ROTARY = re.compile(r"(?<![a-z])m?rope|rotary")
 _KINDS = {
@@ -28,8 +28,9 @@ def guess_family(settings: Settings, model_type: str | None) -> Family:
     config = settings.scopes[0][1]
     name = model_type[:100] if model_type else "this model"
     if model_type is None and (family := _by_architecture(config.get("architectures"))):
-        settings.note(f"assumed: the family is {family.name}, from the name in architectures")
+        settings.assume("family", f"the family is {family.name}, from the name in architectures")
         return family
+    settings.record.known = False
     family = replace(Family().changed({"like": "guess"}), name=name)
     settings = settings.of(family)
     kind = _guess_kind(settings)
@@ -45,7 +46,7 @@ def guess_family(settings: Settings, model_type: str | None) -> Family:
     if kind == "rope" and not settings.has("rope_interleave"):
         reading += f" with the {family.layout} layout"
     known = f"{name} is not in the table of families" if model_type else "there is no model_type"
-    settings.note(f"assumed: {known}, so it is read as {reading}; check its code")
+    settings.assume("family", f"{known}, so it is read as {reading}; check its code")
     return replace(family, kind=kind)
 
 

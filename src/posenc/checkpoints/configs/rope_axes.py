@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from posenc._errors import InvalidValueError
-from posenc.checkpoints.settings import Settings, as_integer
+from posenc.checkpoints.configs.settings import Settings
+from posenc.checkpoints.configs.values import as_integer
 from posenc.scaling import PerFrequency
 from posenc.schemes.axes import Axes
 from posenc.schemes.rope import RoPE
@@ -35,7 +36,7 @@ def with_axes(rope: RoPE, parameters: Settings, settings: Settings) -> RoPE:
     except InvalidValueError as error:
         if stated:
             raise
-        settings.note(f"not understood: the positions of images, because the default {error}")
+        settings.give_up(f"the positions of images, because the default {error}")
         return rope
 
 

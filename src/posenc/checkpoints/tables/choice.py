@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from posenc import _checks
 from posenc._errors import InvalidValueError
-from posenc.checkpoints.tensor import Tensor
+from posenc.checkpoints.tables.tensor import Tensor
 
 _TABLE_NAME = re.compile(
     r"pos(ition(al|s)?)?_?(emb|enc|table)|emb\w*_pos(ition(al|s)?)?$|sinusoid|sincos"

@@ -1,0 +1,1 @@
+"""Model configs, read as the model's own code reads them."""

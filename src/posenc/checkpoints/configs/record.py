@@ -1,0 +1,94 @@
+"""What reading one config has used and assumed, and the result that follows from it."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from posenc.checkpoints.configs.stack import Stack
+from posenc.checkpoints.configs.values import is_null, loose, show
+from posenc.checkpoints.model import ModelPositions, Topic
+
+_POSITIONAL = re.compile(
+    r"(?<![a-z])(m|xd|long)?rope|rotary|alibi|position|pos_emb|relative_(att|pos)|rel_pos|sinusoid"
+    r"|ntk|yarn|theta|nope_layer|logn_attn|attn_temperature|max_seq_len|seq_length",
+    re.IGNORECASE,
+)
+# In a family that posenc does not know, any key but these may bear on position.
+_UNRELATED = re.compile(
+    r"vocab|drop|_eps|dtype|token_id|_act$|activation|initializer|init_std|intermediate|ffn|mlp"
+    r"|expert|version|name_or_path|use_cache|tie_|^output_|return_dict|architectures|commit"
+)
+_NOT_SETTINGS = ("id2label", "label2id", "quantization_config", "task_specific_params", "auto_map")
+_MOST_LISTED = 20
+
+
+@dataclass
+class Record:
+    """The dicts whose values are None are sets that keep their order."""
+
+    used: set[str] = field(default_factory=set)
+    notes: dict[str, None] = field(default_factory=dict)
+    defaults: dict[str, dict[str, None]] = field(default_factory=dict)
+    assumptions: dict[str, None] = field(default_factory=dict)
+    traits: set[tuple[bool, str]] = field(default_factory=set)
+    # Whether every part so far is of a family in the table.
+    known: bool = True
+    # True while a part other than the text model is read. The fields below leave such parts out.
+    in_tower: bool = False
+    assumed: set[Topic] = field(default_factory=set)
+    defaulted: set[str] = field(default_factory=set)
+    softmax_factor: float = 1.0
+
+    def result(
+        self, model_type: str | None, config: Mapping[str, Any], text: Stack, others: Stack
+    ) -> ModelPositions:
+        """The reading of `config`, from the text model's stack and that of the other parts."""
+        values = dict(_flattened(config, ""))
+        unused = [path for path in values if _POSITIONAL.search(path) and path not in self.used]
+        notes = list(self.notes)
+        for family, taken in self.defaults.items():
+            notes.append(f"default: the config is silent, so {family} has {_listed(list(taken))}")
+        if unused:
+            notes.append(f"ignored: {_listed([f'{p[:200]} = {show(values[p])}' for p in unused])}")
+        whole = text + others
+        return ModelPositions(
+            model_type,
+            whole.schemes,
+            tuple(text.layers),
+            *text.span(),
+            notes=tuple(notes),
+            understood=not text.obstacle,
+            verified=not (self.assumptions or unused),
+            assumptions=tuple(self.assumptions),
+            unused_keys=tuple(unused),
+            softmax_factor=self.softmax_factor,
+            _obstacle=text.obstacle,
+            _others=frozenset(others.schemes),
+            _lengths={name: trained for name, (trained, _) in whole.lengths.items()},
+            _assumed=frozenset(self.assumed),
+            _defaulted=frozenset(self.defaulted),
+            _traits=frozenset(self.traits),
+            _keys=frozenset(
+                (path, json.dumps(loose(value), default=repr))
+                for path, value in values.items()
+                if path in self.used
+                or _POSITIONAL.search(path)
+                or not (self.known or _UNRELATED.search(path))
+            ),
+        )
+
+
+def _flattened(config: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        if isinstance(value, Mapping):
+            if key not in _NOT_SETTINGS:
+                yield from _flattened(value, f"{prefix}{key}.")
+        elif not is_null(value):
+            yield f"{prefix}{key}", value
+
+
+def _listed(items: list[str]) -> str:
+    more = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + (f", and {more:,} more" if more > 0 else "")

@@ -1,0 +1,48 @@
+"""The values of a config, however they are spelled."""
+
+import math
+import re
+from typing import Any
+
+from posenc import _checks
+from posenc._errors import InvalidValueError
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_NULLS = ("", "null", "none")
+
+
+def as_number(path: str, value: Any) -> float:
+    number = loose(value)
+    if not isinstance(number, float) or not math.isfinite(number):
+        hint = ", without separators" if isinstance(value, str) and "," in value else ""
+        raise InvalidValueError(f"{path} must be a finite number{hint}, got {_checks.show(value)}")
+    return number
+
+
+def as_integer(path: str, value: Any, low: int = 1, high: int = _checks.MAX_POSITION) -> int:
+    number = as_number(path, value)
+    if not number.is_integer():
+        raise InvalidValueError(f"{path} must be a whole number, got {_checks.show(value)}")
+    return _checks.integer(path, int(number), low, high)
+
+
+def show(value: Any) -> str:
+    """A value of a config, short, and spelled as in JSON."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.10g}" if isinstance(value, float) else _checks.show(value)
+
+
+def is_null(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value.strip().lower() in _NULLS)
+
+
+def loose(value: Any) -> Any:
+    """A number as a float however it is written, and anything else as it is."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, str):
+        return float(value) if _NUMBER.fullmatch(value.strip()) else value.strip()
+    if isinstance(value, int) and not isinstance(value, bool):
+        return float(value) if value.bit_length() < 1024 else math.inf
+    return value

@@ -1,0 +1,1 @@
+"""GGUF files, read as llama.cpp runs them."""

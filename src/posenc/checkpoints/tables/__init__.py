@@ -1,0 +1,1 @@
+"""Stored tensors and tables, in each file format."""

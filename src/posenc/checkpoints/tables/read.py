@@ -1,0 +1,135 @@
+"""The tensors of a file, a model folder or a model on the hub."""
+
+from pathlib import Path
+from typing import Any
+
+from posenc import _checks
+from posenc._errors import InvalidValueError
+from posenc.checkpoints import hub
+from posenc.checkpoints.source import Source
+from posenc.checkpoints.tables import hub as table_hub
+from posenc.checkpoints.tables.choice import choose, listed, position_tables
+from posenc.checkpoints.tables.csv import list_csv
+from posenc.checkpoints.tables.formats import INDEX, WEIGHTS, format_of, is_index, weight_files
+from posenc.checkpoints.tables.json import holds_tables, list_json, read_table_json
+from posenc.checkpoints.tables.numpy import is_npz, list_npy, list_npz
+from posenc.checkpoints.tables.safetensors import list_safetensors
+from posenc.checkpoints.tables.tensor import Tensor, file_reader
+from posenc.checkpoints.tables.torch import list_torch
+from posenc.checkpoints.text import read_json
+
+
+def find_tables(source: Source, name: str | None = None) -> list[Tensor]:
+    """The position tables of a source, at least one; or the one tensor that `name` picks."""
+    tensors = list_tensors(source)
+    if name is not None:
+        return [choose(tensors, name, source.name)]
+    if tables := position_tables(tensors):
+        return tables
+    if not tensors:
+        raise InvalidValueError(
+            f"{source.name} holds no tensors; give a table or a model's weights"
+        )
+    raise InvalidValueError(
+        f"{source.name} has no tensor that is named like a position table; pick one with --tensor "
+        f"(it has {listed(tensors.values())}). A RoPE, ALiBi or T5 model has no such table: give "
+        "its config.json"
+    )
+
+
+def is_table_source(source: Source) -> bool:
+    """Whether a source is read for its tables. Weights that hold none stand for their config."""
+    if source.kind == "weights":
+        return bool(position_tables(list_tensors(source)))
+    return source.kind == "tensors"
+
+
+def list_tensors(source: Source) -> dict[str, Tensor]:
+    """Each tensor by name; the one array of a .npy or .csv file has the name "".
+
+    Of a binary format only the headers are read here.
+    """
+    if source.kind == "hub":
+        return _list_hub(source.name)
+    if not source.path.is_dir():
+        return _list_file(source.path)
+    files = weight_files(source.path)
+    if not files:
+        raise InvalidValueError(
+            f"{source.path} holds no .safetensors or .bin weights; give the path of a table's file"
+        )
+    return _merge([_list_file(file) for file in files])
+
+
+def _list_file(path: Path, *, shard: bool = False) -> dict[str, Tensor]:
+    kind = format_of(path)
+    if kind == "safetensors":
+        return list_safetensors(str(path), path.stat().st_size, file_reader(path))
+    if kind == "npy":
+        return list_npy(path)
+    if kind == "zip" and is_npz(path):
+        return list_npz(path)
+    if kind in ("zip", "torch"):
+        return list_torch(path)
+    if kind == "csv":
+        return list_csv(path)
+    if kind == "json" and not shard:
+        value = read_table_json(path)
+        if is_index(value):
+            shards = _shards(value, path)
+            return _merge([_list_file(path.with_name(name), shard=True) for name in shards])
+        if holds_tables(value):
+            return list_json(value, path)
+    raise InvalidValueError(
+        f"{path} holds no tensors that posenc reads; give a .npy, .npz, .safetensors, .csv or "
+        ".json table, or a torch checkpoint"
+    )
+
+
+def _list_hub(hub_id: str) -> dict[str, Tensor]:
+    whole = None if table_hub.cached(hub_id, INDEX) else _list_hub_file(hub_id, WEIGHTS)
+    if whole is not None:
+        return whole
+    if not table_hub.cached(hub_id, INDEX) and table_hub.remote_file(hub_id, INDEX) is None:
+        raise InvalidValueError(
+            f"{hub_id} has no {WEIGHTS} on the hub; download its weights and give their path"
+        )
+    index = hub.fetch(hub_id, INDEX)
+    parts = []
+    for name in _shards(read_json(index), index):
+        part = _list_hub_file(hub_id, name)
+        if part is None:
+            raise InvalidValueError(f"{hub_id} lists the shard {name}, which the hub does not have")
+        parts.append(part)
+    return _merge(parts)
+
+
+def _list_hub_file(hub_id: str, name: str) -> dict[str, Tensor] | None:
+    path = table_hub.cached(hub_id, name)
+    found = (
+        (path.stat().st_size, file_reader(path)) if path else table_hub.remote_file(hub_id, name)
+    )
+    return list_safetensors(hub_id, *found) if found else None
+
+
+def _shards(index: Any, path: Path) -> list[str]:
+    names: list[Any] = list(index["weight_map"].values()) if is_index(index) else [None]
+    for name in names:
+        if not isinstance(name, str) or name in ("", "..") or Path(name).name != name:
+            raise InvalidValueError(
+                f"{path} is not a valid index: it gives {_checks.show(name)} as a shard, which "
+                "must be the name of a file beside it"
+            )
+    return sorted(set(names))
+
+
+def _merge(parts: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+    tensors: dict[str, Tensor] = {}
+    for part in parts:
+        for name in part.keys() & tensors.keys():
+            raise InvalidValueError(
+                f"{tensors[name].file} and {part[name].file} both hold the tensor "
+                f"{_checks.show(name)}; give one of the files"
+            )
+        tensors.update(part)
+    return tensors
