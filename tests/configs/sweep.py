@@ -29,6 +29,12 @@ _OWNERS = {
     "wav2vec2-bert": "wav2vec2_bert.Wav2Vec2BertEncoder",
     "wav2vec2-conformer": "wav2vec2_conformer.Wav2Vec2ConformerEncoder",
 }
+# Types that have a config class of their own, and run on another type's model.
+_BORROWERS = (
+    *("exaone", "internlm3", "iquestcoder", "param2moe", "sarvam_mla", "sarvam_moe"),
+    *("mimi_decoder", "mimi_encoder"),
+    *("pocket_tts_audio_tokenizer_decoder", "pocket_tts_audio_tokenizer_encoder"),
+)
 # These build their rotary module from a nested config, whose own type is in the sweep.
 _WRAPPERS = ("diffusion_gemma", "t5gemma")
 
@@ -73,6 +79,38 @@ _REPAIRS = {
 }
 
 
+NOT_UNDERSTOOD = {
+    "clvp_encoder",
+    "esmfold2",
+    "gemma4_vision",
+    "hunyuan_vl_text",
+    "lightglue",
+    "mistral_large4_text",
+    "molmo3",
+    "musicflamingo",
+    "nanochat",
+    "neucodec",
+    "vjepa2",
+    "xcodec2",
+}
+
+
+def each(names, check):
+    """Run `check` on every name, and report all that fail. Listing the names takes seconds, so
+    they are not parameters, which pytest would list even to run another file."""
+    failures = {}
+    for name in names:
+        try:
+            check(name)
+        except Exception as error:
+            failures[name] = f"{type(error).__name__}: {error}"[:200]
+    assert not failures, "\n".join(f"{name}: {text}" for name, text in failures.items())
+
+
+def understood():
+    return [name for name in rotary_types() if name not in NOT_UNDERSTOOD]
+
+
 @functools.cache
 def rotary_types():
     """For each model type, the class that builds its rotary module, and its config class."""
@@ -93,6 +131,9 @@ def rotary_types():
         module = import_module(f"transformers.models.{folder}.modeling_{folder}")
         configs = (kind for kind in vars(module).values() if _is_config(kind, model_type))
         found[model_type] = getattr(module, name), next(configs)
+    for model_type in _BORROWERS:
+        config = transformers.CONFIG_MAPPING[model_type]
+        found[model_type] = transformers.MODEL_MAPPING[config], config
     return {name: found[name] for name in sorted(found) if name not in _WRAPPERS}
 
 

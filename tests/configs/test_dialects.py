@@ -164,10 +164,9 @@ def test_a_key_that_the_family_does_not_read_is_named():
         ({"rope_theta": 500, "rotary_pct": 0.5}, "RoPE(128, base=500.0, rotary_dim=64)"),
         ({"rotary_emb_interleaved": True}, "RoPE(128, layout='interleaved')"),
         ({"qk_rope_head_dim": 32}, "RoPE(32, layout='interleaved')"),
-        ({"rms_norm_eps": 1e-5}, "RoPE(128)"),
         ({"alibi": True}, "ALiBi(4)"),
         ({"relative_attention_num_buckets": 16}, "T5Buckets(num_buckets=16)"),
-        ({}, "Learned(4096, 512)"),
+        ({"type_vocab_size": 2}, "Learned(4096, 512)"),
     ],
 )
 def test_an_unknown_family_is_marked_as_assumed(keys, expected):

@@ -5,26 +5,27 @@ import sys
 import numpy as np
 import pytest
 from configs.hollow import build, torch, transformers
+from hf.shrunk import model_classes
 
 from posenc import ALiBi, Learned, RoPE, Sinusoidal, read_config
 from posenc.checkpoints.configs import families
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-TABLES = ("position_embeddings", "embed_positions", "wpe", "positions_embed", "position_embedding")
-# These have no model of their own to build from a default config.
-PARTS = ("musicgen_decoder", "trocr")
+TABLES = (
+    "position_embeddings",
+    "embed_positions",
+    "wpe",
+    "positions_embed",
+    "position_embedding",
+    "position_embeds_layer",
+)
 
 
 def learned_families():
     named = (name for name in families.names() if name in transformers.CONFIG_MAPPING)
-    return [n for n in named if families.find(n).kind in ("learned", "patches") and n not in PARTS]
-
-
-def built(config):
-    if config.model_type == "siglip_text_model":
-        return build(transformers.SiglipTextModel, config)
-    return build(transformers.MODEL_MAPPING[type(config)], config)
+    rows = {family.name: family for family in map(families.find, named)}
+    return [name for name, row in rows.items() if row.kind in ("learned", "patches") and row.tested]
 
 
 def tables_of(model):
@@ -35,10 +36,14 @@ def tables_of(model):
 @pytest.mark.parametrize("name", learned_families())
 def test_a_learned_table_has_the_shape_of_the_weights(name):
     config = transformers.CONFIG_MAPPING[name]()
-    shapes = {tuple(table.shape[-2:]) for table in tables_of(built(config))}
-    for source in (config, {"model_type": config.model_type}):
-        scheme = read_config(source).only()
-        assert shapes == {(scheme.size, scheme.dim)}
+    shapes = {
+        tuple(table.shape[-2:]) for table in tables_of(build(model_classes(config)[0], config))
+    }
+    whole, bare = read_config(config), read_config({"model_type": config.model_type})
+    scheme = whole.only()
+    assert (bare.only(), bare.layers) == (scheme, whole.layers)
+    # A verified reading leaves no table out.
+    assert (scheme.size, scheme.dim) in shapes and (len(shapes) == 1 or not whole.verified)
 
 
 def small(name, **settings):

@@ -74,6 +74,8 @@ def test_a_real_file(real_files, cli, name):
     schemes = [model.schemes.get(layer) for layer in model.layers]
     counts = {scheme: schemes.count(scheme) for scheme in schemes}
     assert (counts, model.trained_length, model.extended_length) == EXPECTED[name]
-    assert any(note.startswith("assumed") for note in model.notes) == name.startswith("MiMo")
+    assert any(note.startswith("assumed") for note in model.notes) == name.startswith(
+        ("MiMo", "Step")
+    )
     assert cli("inspect", path).code == 0
     assert json.loads(cli("inspect", path, "--json").out)["layers"] == list(model.layers)

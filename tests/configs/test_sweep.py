@@ -5,43 +5,19 @@ import copy
 import pytest
 from configs.agreement import assert_agrees
 from configs.rotations import observe
-from configs.sweep import rotary_types, runnable_config, transformers
+from configs.sweep import (
+    NOT_UNDERSTOOD,
+    each,
+    rotary_types,
+    runnable_config,
+    transformers,
+    understood,
+)
 
 from posenc import read_config
 from posenc.checkpoints.configs import families
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-NOT_UNDERSTOOD = {
-    "clvp_encoder",
-    "esmfold2",
-    "gemma4_vision",
-    "hunyuan_vl_text",
-    "lightglue",
-    "mistral_large4_text",
-    "molmo3",
-    "musicflamingo",
-    "nanochat",
-    "neucodec",
-    "vjepa2",
-    "xcodec2",
-}
-
-
-def each(names, check):
-    """Run `check` on every name, and report all that fail. Listing the names takes seconds, so
-    they are not parameters, which pytest would list even to run another file."""
-    failures = {}
-    for name in names:
-        try:
-            check(name)
-        except Exception as error:
-            failures[name] = f"{type(error).__name__}: {error}"[:200]
-    assert not failures, "\n".join(f"{name}: {text}" for name, text in failures.items())
-
-
-def understood():
-    return [name for name in rotary_types() if name not in NOT_UNDERSTOOD]
 
 
 def with_usable_defaults():
@@ -112,35 +88,45 @@ def test_the_defaults_in_the_table_are_those_of_transformers():
     each(with_usable_defaults(), check)
 
 
-@pytest.mark.parametrize(
-    ("key", "value", "field"),
-    [
-        ("rope_theta", 777.0, "base"),
-        ("partial_rotary_factor", 0.5, "rotary_dim"),
-        ("rope_scaling", {"rope_type": "linear", "factor": 2.0}, "scaling"),
-    ],
-)
-def test_an_older_key_is_read_as_transformers_converts_it(key, value, field):
-    dropped, compared = [], []
+LINEAR = {"factor": 2.0, "original_max_position_embeddings": 64}
+OLDER_KEYS = {
+    "a base": {"rope_theta": 777.0},
+    "a foreign base": {"rotary_emb_base": 777.0},
+    "a share": {"partial_rotary_factor": 0.75},
+    "a scaling": {"rope_scaling": {"rope_type": "linear", **LINEAR}},
+    "a scaling by type": {"rope_scaling": {"type": "linear", **LINEAR}},
+    "flat parameters": {"rope_parameters": {"rope_type": "linear", **LINEAR}},
+    "a length": {"max_position_embeddings": 7777},
+}
 
-    def fields(source):
-        return [getattr(scheme, field, None) for scheme in reading(source)[0]]
+
+@pytest.mark.parametrize("keys", OLDER_KEYS.values(), ids=OLDER_KEYS)
+def test_a_reading_is_verified_only_if_transformers_takes_the_keys_alike(keys):
+    agreed = []
 
     def check(name):
-        kind = rotary_types()[name][1]
+        config = {"model_type": name, **keys}
         try:
-            theirs = fields(kind(**{key: copy.deepcopy(value)}))
+            ours = reading(config)
+            theirs = reading(transformers.CONFIG_MAPPING[name].from_dict(copy.deepcopy(config)))
         except Exception:
             return  # Such as a scaling on a vision tower, which one of the two refuses.
-        compared.append(name)
-        if (ours := fields({"model_type": name, key: value})) != theirs:
-            # Where transformers drops the key and keeps its default, posenc follows the config.
-            dropped.append(name)
-            layers = zip(ours, theirs, fields(kind()), strict=True)
-            assert all(their in (our, default) for our, their, default in layers)
+        if ours == theirs:
+            agreed.append(name)
+        else:
+            assert not read_config(config).verified
 
-    each(with_usable_defaults(), check)
-    assert len(compared) > 0.7 * len(rotary_types()) and len(dropped) < 0.12 * len(compared)
+    each([name for name in families.names() if name in transformers.CONFIG_MAPPING], check)
+    assert len(agreed) > 150
+
+
+def test_what_transformers_saves_is_verified_unless_the_table_says_why_not():
+    unverified = []
+    for name in with_usable_defaults():
+        model = read_config(runnable_config(name))
+        assert not any("transformers disagrees" in doubt for doubt in model.assumptions), name
+        unverified += [name] * (not model.verified)
+    assert len(unverified) < 0.2 * len(with_usable_defaults()), unverified
 
 
 def test_a_model_of_parts_has_the_reading_of_its_text_model():
@@ -153,5 +139,8 @@ def test_a_model_of_parts_has_the_reading_of_its_text_model():
         if getattr(text, "model_type", None) in with_usable_defaults():
             assert reading(config) == reading(text)
             assert reading({"model_type": name})[0]
+            bare = {"model_type": name, "text_config": {"model_type": text.model_type}}
+            if read_config(bare).verified:
+                assert reading(bare) == reading(type(config).from_dict(copy.deepcopy(bare)))
 
     each([name for name in families.names() if families.find(name).kind == "parts"], check)

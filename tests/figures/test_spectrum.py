@@ -5,6 +5,8 @@ import math
 
 import formulas
 import numpy as np
+import json
+
 import pytest
 from figures.reading import caption, faults, panels
 from numpy.testing import assert_allclose
@@ -119,6 +121,7 @@ def test_every_published_file_has_a_spectrum_or_a_reason(real_files):
             refused[path.stem] = str(error).partition("has no wavelengths: ")[2]
     assert refused == {
         "bert-bge": "its positions are learned, not RoPE or sinusoidal",
+        "nemotron-3-ultra": "no positional encoding is in it",
         "nvidia--Nemotron-H-56B-Base-8K": "no positional encoding is in it",
     }
 
@@ -135,3 +138,13 @@ def test_a_model_with_two_schemes_has_a_row_for_each(name, lang, expected, real_
     rows = [axes for axes in panels(figure) if axes.get_yscale() == "log"]
     assert [expected in curves(axes) for axes in rows] == [False, True]
     assert faults(figure) == []
+
+
+@pytest.mark.parametrize("source", ["config.json", ""])
+def test_the_advice_for_too_many_schemes_runs(cli, tmp_path, source):
+    bases = {"num_hidden_layers": 9, "layer_rope_theta": [1000 * n for n in range(1, 10)]}
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "granite_swa", **bases}))
+    command = "plot", "spectrum", tmp_path / source, "-o", tmp_path / "one.png"
+    refusal = cli(*command)
+    assert (refusal.code, "has 9 schemes" in refusal.err) == (2, True)
+    assert cli(*command, *refusal.err.split()[-2:]).code == 0

@@ -18,6 +18,7 @@ PYTHIA = {**LLAMA, "model_type": "gpt_neox", "rotary_emb_base": 500, "rotary_pct
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 2048}
 LLAMA3 = {**YARN, "rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 WINDOWS_ONLY = {**LLAMA, "model_type": "gemma3_text", "num_hidden_layers": 2}
+WINDOWS_ONLY["sliding_window"] = 4096
 LISTS = {"short_factor": [1.0] * 32, "long_factor": [2.0] * 32}
 
 
@@ -261,6 +262,7 @@ def test_schemes_without_a_limit_change_only_the_stated_length(source, changes):
         ({"model_type": "phi3"}, 16384, "dynamic", "phi3 takes no dynamic scaling"),
         ({"model_type": "gptj"}, 4096, None, "gptj takes no RoPE scaling"),
         ({"model_type": "ernie4_5_vl_moe"}, 2**20, None, "takes no RoPE scaling"),
+        (WINDOWS_ONLY, 4096, "yarn", "would not read rope_scaling"),
         (WINDOWS_ONLY, 4096, "dynamic", "would reach only 2,048"),
         ({"model_type": "gpt2"}, 4096, None, "pass the loaded model"),
         ({"model_type": "bloom"}, 4096, "dynamic", "has no RoPE"),
@@ -280,19 +282,21 @@ def test_publishers_configs_load_with_only_the_scaling_and_the_length_changed(re
     for path in sorted((real_files / "configs").glob("*.json")):
         source, before = json.loads(path.read_text()), posenc.read_config(path)
         length = 2 * (before.extended_length or before.trained_length)
+        if "Step" in path.name:
+            continue  # It is refused, because transformers reads nothing of this trimmed file.
         result = extend(source, length, None)
         if source["model_type"] not in transformers.CONFIG_MAPPING:
             continue
         old, new = (load(config).get_text_config().to_dict() for config in (source, result))
-        if old["max_position_embeddings"] != length // 2:
-            continue  # A trimmed file, of which transformers reads nothing.
         differing = {key for key in old | new if old.get(key) != new.get(key)}
         assert differing <= {"max_position_embeddings", "rope_parameters", "head_dim"}, path.name
         assert new["max_position_embeddings"] == length, path.name
         for was, now in zip(_entries(old), _entries(new), strict=True):
             changed = {key for key in was if was[key] != now[key]}
             assert changed <= {"factor", "rope_type"}, path.name
-        assert max(_factors(new)) == 2 * max(_factors(old)) or not _entries(old), path.name
+        # Llama 4 rotates only within chunks, so it needs no scaling.
+        growth = 2 if _entries(old) and "Llama-4" not in path.name else 1
+        assert max(_factors(new)) == growth * max(_factors(old)), path.name
         loaded += 1
     assert loaded >= 12
 

@@ -142,13 +142,74 @@ def test_fairseq_models_skip_the_padding_row(diff):
     assert diff(config, values)[0] == 0
 
 
-def test_a_guess_is_passed_on(diff):
-    assert "B: assumed:" in diff(LLAMA, LLAMA | {"model_type": "brand_new"})[1]
+NOVEL = LLAMA | {"model_type": "brand_new"}
+
+
+def verdicts(out):
+    return [line.split()[0] for line in out.splitlines()[3:] if line[:7].strip() in VERDICTS]
+
+
+VERDICTS = ("doubt", "unknown", "same", "differs")
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "cause"),
+    [
+        (LLAMA, NOVEL, "A's family is llama and B's is brand_new"),
+        (NOVEL, NOVEL | {"model_type": "other"}, "neither is verified"),
+        (NOVEL, NOVEL | {"window_size": 7}, "they differ in window_size"),
+        (LLAMA, LLAMA | {"rope_twist": 2}, "they differ in rope_twist"),
+        (LLAMA | {"rope_twist": 1}, LLAMA | {"rope_twist": 2}, "they differ in rope_twist"),
+        (GPT2 | {"pos_emb_scale": 2}, learned(100, 32), "A's reading is not verified"),
+    ],
+)
+def test_a_guess_is_never_the_same_as_something_else(diff, a, b, cause):
+    code, out = diff(a, b)
+    assert (code, verdicts(out)[0], verdicts(out)[-1]) == (1, "doubt", "unknown")
+    assert cause in out and "same" not in verdicts(out)
+    assert json.loads(diff(a, b, "--json")[1])["same"] is False
+
+
+@pytest.mark.parametrize("config", [NOVEL, LLAMA | {"rope_twist": 2}, {"model_type": "nanochat"}])
+def test_two_guesses_are_the_same_if_every_key_about_position_is(diff, config):
+    code, out = diff(config, config | {"vocab_size": 7, "torch_dtype": "float16"})
+    assert (code, verdicts(out)[0], verdicts(out)[-1]) == (0, "doubt", "same")
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "cause"),
+    [
+        (LLAMA, LLAMA | {"rope_traditional": True}, "A is half, B is interleaved"),
+        ({"model_type": "t5"}, {"model_type": "umt5", "num_layers": 6}, "B has a table of biases"),
+        (
+            {"_class_name": "FluxTransformer2DModel"},
+            {"_class_name": "WanTransformer3DModel"},
+            "axes=Axes((8, 28, 28)), B has axes=Axes((22, 21, 21))",
+        ),
+        ({"model_type": "roformer"}, {"model_type": "roformer", "rotary_value": True}, "values"),
+        (
+            {"model_type": "deepseek_v3", "rope_scaling": YARN | {"attention_factor": 1}},
+            {
+                "model_type": "deepseek_v3",
+                "rope_scaling": YARN | {"mscale": 1, "mscale_all_dim": 1},
+            },
+            "A multiplies its softmax scale by 1, B by 1.29648",
+        ),
+        (
+            {"model_type": "vit", "image_size": [32, 64]},
+            {"model_type": "vit", "image_size": [64, 32]},
+            "A has 2 × 4 patches",
+        ),
+    ],
+)
+def test_what_sets_models_apart_beyond_their_frequencies(diff, a, b, cause):
+    code, out = diff(a, b)
+    assert code == 1 and any(cause in line for line in causes(out))
 
 
 def test_the_keys_of_the_report(diff):
     report = json.loads(diff(LLAMA, LLAMA | {"rope_theta": 100}, "--json")[1])
-    assert list(report) == ["a", "b", "same", "comparisons", "notes"]
+    assert list(report) == ["a", "b", "same", "comparisons", "notes", "doubts", "cannot_tell"]
     (comparison,) = report["comparisons"]
     assert list(comparison) == ["a", "b", "layers", "differences", "notes"]
     assert list(comparison["differences"][0]) == ["setting", "cause", "fix"]

@@ -17,6 +17,10 @@ def model_report(model: ModelPositions) -> dict[str, Any]:
     return {
         "model_type": model.model_type,
         "understood": model.understood,
+        "verified": model.verified,
+        "assumptions": list(model.assumptions),
+        "unused_keys": list(model.unused_keys),
+        "softmax_factor": model.softmax_factor,
         "trained_length": model.trained_length,
         "extended_length": model.extended_length,
         "layers": list(model.layers),

@@ -3,6 +3,7 @@
 import os
 from typing import Any, NamedTuple
 
+from posenc import _checks
 from posenc._errors import InvalidValueError
 from posenc.analysis.identify import identify
 from posenc.checkpoints.configs.read import read_config
@@ -24,6 +25,10 @@ class Source(NamedTuple):
     notes: tuple[str, ...] = ()
     # The schemes whose lengths are not the text model's, such as a vision tower's.
     own_lengths: tuple[tuple[str, int | None], ...] = ()
+    verified: bool = True
+    understood: bool = True
+    # Why the text model is not understood.
+    obstacle: str = ""
 
     def lengths(self, name: str) -> tuple[int | None, int | None]:
         """The trained and the extended length of one scheme."""
@@ -32,7 +37,7 @@ class Source(NamedTuple):
 
 
 def read_source(source: Any, tensor: str | None = None) -> Source:
-    """`source` is a scheme, a model, or a table's file, in which `tensor` may name the table."""
+    """`source` is a scheme, a model or a table's file. `tensor` may name one table or scheme."""
     is_path = isinstance(source, (str, os.PathLike))
     if tensor is not None and not is_path:
         raise InvalidValueError("tensor names a table in a file, so source must be a path")
@@ -41,7 +46,7 @@ def read_source(source: Any, tensor: str | None = None) -> Source:
         return Source("", {"": source}, trained)
     name = _short(os.fsdecode(source)) if is_path else ""
     source = resolve(source) if is_path else source
-    if is_path and (tensor is not None or is_table_source(source)):
+    if is_path and _is_read_for_tables(source, tensor):
         tables = find_tables(source, tensor)
         return Source(name, {table.name: identify(table).scheme for table in tables})
     model = source if isinstance(source, ModelPositions) else read_config(source)
@@ -52,7 +57,31 @@ def read_source(source: Any, tensor: str | None = None) -> Source:
     )
     lengths = model.trained_length, model.extended_length
     name = name or model.model_type or ""
-    return Source(name, dict(model.schemes), *lengths, model.layers, model.notes, own)
+    whole = Source(name, dict(model.schemes), *lengths, model.layers, model.notes, own)
+    whole = whole._replace(
+        verified=model.verified, understood=model.understood, obstacle=model._obstacle
+    )
+    if tensor is None:
+        return whole
+    if tensor not in model.schemes:
+        raise InvalidValueError(
+            f"{name} has no scheme {_checks.show(tensor)}; it has {', '.join(model.schemes)[:200]}"
+        )
+    layers = tuple(layer if layer == tensor else None for layer in model.layers)
+    return whole._replace(schemes={tensor: model.schemes[tensor]}, layers=layers)
+
+
+def _is_read_for_tables(source: Any, tensor: str | None) -> bool:
+    """`tensor` names a table among weights, or else one of a model's schemes."""
+    if tensor is None or source.kind == "tensors":
+        return is_table_source(source)
+    if source.kind in ("config", "gguf"):
+        return False
+    try:
+        # No weights hold a RoPE, so such a name cannot mean a tensor.
+        return not isinstance(read_config(source).schemes.get(tensor), RoPE)
+    except InvalidValueError:
+        return True
 
 
 def at_full_length(scheme: Any, extended: int | None) -> Any:

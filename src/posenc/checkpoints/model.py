@@ -16,8 +16,9 @@ AnyScheme = RoPE | Sinusoidal | Learned | ALiBi | T5Buckets
 # The name of a model's scheme where its layers need no telling apart.
 MAIN = "main"
 
-# What a guess is about: the whole family, which length the stated one is, or another value.
-Topic = Literal["family", "length", "value"]
+# What a guess is about: the whole family, where the text model's keys stand, which length the
+# stated one is, or another value.
+Topic = Literal["family", "section", "length", "value"]
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class ModelPositions:
     assumptions: tuple[str, ...] = ()
     unused_keys: tuple[str, ...] = ()
     softmax_factor: float = 1.0
+    # The notes that repeat no assumption.
+    _remarks: tuple[str, ...] = field(default=(), repr=False)
     # Why the text model is not understood.
     _obstacle: str = field(default="", repr=False)
     # Of the text model: what was guessed, and the keys whose value is the family's default.

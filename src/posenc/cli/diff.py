@@ -23,7 +23,7 @@ def command(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Say why two tables, models or presets differ, and the fix. Exits 1 if they do."""
+    """Say why two tables, models or presets differ, and the fix. Exits 0 only for the same."""
     report = diff(a, b, tensor or ())
     if as_json:
         print_json({"a": a, "b": b, "same": report.same, **dataclasses.asdict(report)})
@@ -34,12 +34,23 @@ def command(
 
 
 def _print(report: Report) -> None:
-    if not report.comparisons:
+    for doubt in report.doubts:
+        print_line(f"doubt    {one_line(doubt)}", style="yellow")
+    if report.cannot_tell and not report.differs:
+        verdict = f"no difference was found, but {report.cannot_tell}"
+        print_line(f"unknown  cannot tell: {one_line(verdict)}", style="bold yellow")
+    elif report.same and report.doubts:
+        print_line(
+            "same     A and B agree in family and in every key about position", style="green"
+        )
+    elif not report.comparisons:
         print_line("same     neither has a positional encoding", style="green")
     for comparison in report.comparisons:
+        if report.doubts and not (comparison.differences or comparison.notes):
+            continue
         if title := _title(comparison):
             print_line(one_line(title), style="bold")
-        if not comparison.differences:
+        if not (comparison.differences or report.doubts):
             print_line("same     A and B encode positions alike", style="green")
         for difference in comparison.differences:
             print_line(f"differs  {difference.cause}", style="bold red")

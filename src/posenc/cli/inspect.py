@@ -41,15 +41,16 @@ def command(
         return
     layers = _describe_layers(report["layers"])
     print_line(one_line(source), style="bold")
+    for doubt in model._doubts():
+        print_line(f"  {'not verified':<17}{one_line(doubt)}", style="yellow")
     _print_facts(_model_facts(report, layers))
     for name, scheme in model.schemes.items():
         print_line(f"\n{one_line(name)}: {type(scheme).__name__}", style="bold")
         _print_facts(_scheme_facts(scheme, name, report, layers))
-    if model.notes:
+    if model._remarks:
         print_line("\nnotes", style="bold")
-    for note in model.notes:
-        is_doubt = note.startswith(("assumed", "not understood"))
-        print_line(f"  {one_line(note)}", style="yellow" if is_doubt else None)
+    for note in model._remarks:
+        print_line(f"  {one_line(note)}")
 
 
 def _print_facts(facts: Iterator[tuple[str, str]]) -> None:
@@ -58,11 +59,12 @@ def _print_facts(facts: Iterator[tuple[str, str]]) -> None:
 
 def _model_facts(report: dict[str, Any], layers: Layers) -> Iterator[tuple[str, str]]:
     trained = report["trained_length"]
-    yield "family", report["model_type"] or "not named"
+    checked = ", verified against its own code" if report["verified"] else ""
+    yield "family", f"{report['model_type'] or 'not named'}{checked}"
     if layers:
         yield "layers", f"{len(report['layers']):,}"
     if not report["understood"]:
-        yield "positions", "not understood; see the notes"
+        yield "positions", "not understood"
     elif not report["schemes"]:
         yield "positions", "none: this model has no positional encoding"
     elif None in layers:
@@ -70,6 +72,8 @@ def _model_facts(report: dict[str, Any], layers: Layers) -> Iterator[tuple[str, 
     yield "trained length", f"{trained:,}" if trained else "not given"
     if extended := report["extended_length"]:
         yield "extended length", f"{extended:,} ({extended / trained:.4g} times)"
+    if report["softmax_factor"] != 1:
+        yield "softmax factor", f"{report['softmax_factor']:.6g}"
 
 
 def _scheme_facts(

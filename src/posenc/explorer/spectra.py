@@ -32,7 +32,7 @@ def of_source(source: Source) -> Data:
     model = {
         "name": source.name,
         "notes": list(source.notes),
-        "understood": not any(note.startswith("not understood") for note in source.notes),
+        "understood": source.understood,
         "layers": [None if name is None else indices[name] for name in source.layers],
     }
     return {"model": model, "spectra": [_spectrum(source, name) for name in source.schemes]}

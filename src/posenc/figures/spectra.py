@@ -32,7 +32,7 @@ def spectrum(
     """The wavelengths of a source's RoPE or sinusoidal encoding, before and after its scaling.
 
     `source` is a scheme, anything that `read_config` reads or returns, or a table's file, in which
-    `tensor` may name the table. Without one, four scalings stretch RoPE(`dim`, `base`) from
+    `tensor` may name a table or scheme. Without one, four scalings stretch RoPE(`dim`, `base`) from
     `trained_length` to `length`: by default RoPE(128), from 4,096 to eight times that.
     """
     tr = translator(lang)
@@ -58,10 +58,10 @@ def spectrum(
     name = legible(read.name, 60)
     title = tr(f"Wavelengths of {name}", f"{name} の波長") if name else tr("Wavelengths", "波長")
     caveat = ""
-    if any(note.startswith(("assumed", "not understood")) for note in read.notes):
+    if not read.verified:
         caveat = tr(
-            " Part of this model is assumed or not understood; posenc inspect says which.",
-            "このモデルには推定した設定や解釈できない設定がある（posenc inspect で確認できる）。",
+            " Part of this model is assumed, or not verified; posenc inspect says which.",
+            "このモデルには推定した設定や未検証の設定がある（posenc inspect で確認できる）。",
         )
     return draw_rows(title, caveat, _rows_of(read), tr)
 
@@ -76,7 +76,7 @@ def _rows_of(source: Source) -> list[Row]:
     if len(rows) > limits.MAX_PANELS:
         raise InvalidValueError(
             f"{source.name} has {len(rows):,} schemes, and a figure has room for "
-            f"{limits.MAX_PANELS}; choose one with tensor, or from read_config(source).schemes"
+            f"{limits.MAX_PANELS}; name one with tensor, as in --tensor {rows[0].name}"
         )
     if not rows:
         raise InvalidValueError(f"{source.name or 'source'} has no wavelengths: {_why(source)}")
@@ -98,10 +98,9 @@ def _why(source: Source) -> str:
         return "it adds a bias to the attention scores; the figure for that is bias"
     if source.schemes:
         return "its positions are learned, not RoPE or sinusoidal"
-    unknown = (note for note in source.notes if note.startswith("not understood"))
-    return next(
-        (f"its positions are {note}" for note in unknown), "no positional encoding is in it"
-    )
+    if not source.understood:
+        return f"its positions are not understood: {source.obstacle}"
+    return "no positional encoding is in it"
 
 
 def _four_ways(rope: RoPE, trained: int, extended: int) -> list[Waves]:

@@ -23,7 +23,7 @@ def extend(model_or_config: Any, length: int, method: str | None = "yarn") -> An
         method: For RoPE, "yarn", "dynamic" or "linear". With None, a scaling that the model
             already has, such as Llama 3.1's, gets a larger factor, and else it is "yarn".
 
-    A warning says what became of a scaling that was already there.
+    A warning says what became of a scaling that was already there, and what was not verified.
 
     >>> config = {"model_type": "llama", "max_position_embeddings": 2048}
     >>> extend(config, 8192)["rope_scaling"]
@@ -37,9 +37,8 @@ def extend(model_or_config: Any, length: int, method: str | None = "yarn") -> An
     else:
         extension = plan_extension(model_or_config, length, method)
         result = _config(model_or_config, extension)
-    for note in extension.notes:
-        if note.startswith(("existing scaling", "assumed")):
-            warnings.warn(note, stacklevel=2)
+    for note in extension.warnings:
+        warnings.warn(note, stacklevel=2)
     return result
 
 

@@ -8,6 +8,7 @@ from posenc import _checks
 from posenc._errors import InvalidTypeError, InvalidValueError
 from posenc._extras import require
 from posenc.checkpoints.configs.read import read_config
+from posenc.checkpoints.configs.rope import TRADITIONAL
 from posenc.hf import _swap
 from posenc.schemes.rope import RoPE
 
@@ -98,7 +99,8 @@ def _is_attention(module: Any) -> bool:
 
 def _ropes(part: Any) -> dict[str | None, RoPE]:
     """The RoPE of each layer type, or of None where all share one; checked against the model's."""
-    rotary, positions = part.rotary_emb, read_config(part.config)
+    # transformers pays no heed to MLX's key for the layout, and so neither does its patch.
+    rotary, positions = part.rotary_emb, read_config(part.config.to_dict() | {TRADITIONAL: None})
     by_type = isinstance(rotary.rope_type, dict)
     kinds = part.config.layer_types if by_type else [None] * len(positions.layers)
     ropes = {}

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from posenc._errors import InvalidValueError
 from posenc.analysis.diff.findings import Comparison, Difference, Finding, Report
+from posenc.analysis.diff.models import cannot_tell, compare_models
 from posenc.analysis.diff.pairing import Pair, pairs
 from posenc.analysis.diff.parts import compare_parts
 from posenc.analysis.diff.settings import kind_of
@@ -12,6 +14,11 @@ from posenc.analysis.diff.sides import Part, Side, read_sides
 def diff(a: str, b: str, tensors: Sequence[str] = ()) -> Report:
     """Compare two sources or preset names. `tensors` names a table in both, or one in each."""
     first, second = read_sides(a, b, tensors)
+    unknown = cannot_tell(first.model, second.model)
+    for source, side in ((a, first), (b, second)):
+        if unknown and side.model and not side.model.understood:
+            reason = side.model._obstacle
+            raise InvalidValueError(f"cannot compare {source}: not understood: {reason}")
     comparisons, notes = [], list(_whole_notes(first, second))
     for pair in pairs(first, second):
         if pair.a and pair.b:
@@ -22,9 +29,14 @@ def diff(a: str, b: str, tensors: Sequence[str] = ()) -> Report:
                 comparisons.append(_comparison(pair, [_one_sided(part, letters, pair)]))
             else:
                 notes.append(f"{letters[0]} also has {part.name}, which was not compared")
-    if difference := _layers_without(first, second):
-        comparisons.append(_comparison(Pair(None, None), [difference]))
-    return Report(tuple(comparisons), tuple(notes))
+    if first.model and second.model and (found := [*compare_models(first.model, second.model)]):
+        comparisons.append(_comparison(Pair(None, None), found))
+    doubts = [
+        f"{letter}: {doubt}"
+        for letter, side in (("A", first), ("B", second))
+        for doubt in (side.model._doubts() if side.model else ())
+    ]
+    return Report(tuple(comparisons), tuple(notes), tuple(doubts), unknown)
 
 
 def _comparison(pair: Pair, found: Sequence[Finding]) -> Comparison:
@@ -52,23 +64,7 @@ def _one_sided(part: Part, letters: str, pair: Pair) -> Difference:
     return Difference("kind", cause, "add it to B" if has == "A" else "remove it from B")
 
 
-def _layers_without(a: Side, b: Side) -> Difference | None:
-    """Models of one depth are compared layer by layer, and so need no such check."""
-    if not (a.model and b.model and a.parts and b.parts):
-        return None
-    first, second = a.model.layers, b.model.layers
-    if len(first) == len(second) or not (first and second) or (None in first) == (None in second):
-        return None
-    cause = (
-        f"A has no positions in {first.count(None)} of {len(first)} layers, B in "
-        f"{second.count(None)} of {len(second)}"
-    )
-    return Difference("layers", cause, "check that both are the same model")
-
-
 def _whole_notes(a: Side, b: Side) -> Iterator[str]:
-    for letter, side in (("A", a), ("B", b)):
-        yield from (f"{letter}: {note}" for note in side.notes)
     if a.model and b.model:
         counts = [
             ("depth", len(a.model.layers), len(b.model.layers)),

@@ -29,7 +29,15 @@ class Comparison:
 class Report:
     comparisons: tuple[Comparison, ...]
     notes: tuple[str, ...]
+    # What keeps each reading from being verified.
+    doubts: tuple[str, ...] = ()
+    # Why finding no difference would not show that A and B are the same.
+    cannot_tell: str | None = None
+
+    @property
+    def differs(self) -> bool:
+        return any(comparison.differences for comparison in self.comparisons)
 
     @property
     def same(self) -> bool:
-        return not any(comparison.differences for comparison in self.comparisons)
+        return not (self.differs or self.cannot_tell)

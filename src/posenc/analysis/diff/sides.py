@@ -19,7 +19,6 @@ from posenc.schemes.sinusoidal import Sinusoidal
 
 # Two presets are compared at this width, which each of them allows.
 _PRESET_WIDTH = 512
-_DOUBTS = ("assumed:", "not understood:")
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,6 @@ class Part:
 class Side:
     parts: tuple[Part, ...]
     model: ModelPositions | None = None
-    notes: tuple[str, ...] = ()
 
     def is_tower(self, part: Part) -> bool:
         """Whether a part belongs to a vision tower or the like, and not to the text model."""
@@ -92,10 +90,7 @@ def _read(source: str, tensor: str | None) -> Side:
         if "/" in source or found.kind != "hub":
             raise
         raise InvalidValueError(f"{error}. The presets are {', '.join(presets._BY_NAME)}") from None
-    doubts = tuple(note for note in model.notes if note.startswith(_DOUBTS))
-    if not model.understood:
-        raise InvalidValueError(f"cannot compare {source}: {'; '.join(doubts)}")
-    return Side(tuple(Part(*entry) for entry in model.schemes.items()), model, doubts)
+    return Side(tuple(Part(*entry) for entry in model.schemes.items()), model)
 
 
 def _tensor_names(a: str, b: str, tensors: Sequence[str]) -> Sequence[str | None]:

@@ -23,7 +23,12 @@ class Family:
     switch: Mapping[str, Any] | None = None
     note: str | None = None
     trait: str | None = None
+    beyond: str | None = None
     tested: bool = True
+    signs: Sequence[str] = ()
+    dropped: Sequence[str] = ()
+    flat: bool = False
+    part_defaults: bool = False
     defaults: Entry = field(default_factory=dict)
     keys: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     reads: Sequence[str] = ()
@@ -45,6 +50,15 @@ class Family:
     extra_rows: int = 0
     bidirectional: bool = True
 
+    refusal: str | None = None
+    by_type: bool = False
+    window: str | None = None
+    needs_head_dim: bool = False
+    needs_version_5: bool = False
+    more_tables: Sequence[str] = ()
+    multiple: str | None = None
+    trained_lengths: Mapping[str, int] = field(default_factory=dict)
+
     def uses(self, key: str) -> bool:
         """Whether this family's code looks at a key that most families' code does not."""
         return key in self.reads or key in self.defaults
@@ -61,7 +75,8 @@ class Family:
         changes["defaults"] = sizes | changes.get("defaults", {})
         for name in _MERGED:
             changes[name] = {**getattr(family, name), **changes.get(name, {})}
-        changes["reads"] = (*family.reads, *changes.get("reads", ()))
+        for name in ("reads", "dropped"):
+            changes[name] = (*getattr(family, name), *changes.get(name, ()))
         return dataclasses.replace(family, **changes)
 
 
@@ -77,6 +92,12 @@ def find(name: str | None, section: str = "families", base: Family | None = None
 
 def names(section: str = "families") -> list[str]:
     return list(_table()[section])
+
+
+@functools.cache
+def with_signs() -> tuple[Family, ...]:
+    """The families that are known by their keys, in the order in which they are tried."""
+    return tuple(family for family in map(find, names()) if family and family.signs)
 
 
 @functools.cache

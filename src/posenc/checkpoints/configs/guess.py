@@ -8,6 +8,8 @@ from posenc.checkpoints.configs.families import Family
 from posenc.checkpoints.configs.settings import Settings
 
 _ROTARY = re.compile(r"(?<![a-z])m?rope|rotary")
+_ROTARY_SWITCH = re.compile(r"use_(rope|rotary\w*)")
+_RELATIVE = re.compile(r"relative|rel_pos|alibi|sinusoid")
 _KINDS = {
     "rope": "RoPE",
     "learned": "a learned table",
@@ -23,25 +25,42 @@ def looks_like_a_model(settings: Settings) -> bool:
     return sized or _has_rotary_keys(settings)
 
 
-def guess_family(settings: Settings, model_type: str | None) -> Family:
-    """A family to read the config by. Whatever it is, a note says that it is a guess."""
+def by_signs(settings: Settings, named: Family | None) -> Family | None:
+    """The family whose own code has these keys, where no family is `named`, or a wrong one."""
     config = settings.scopes[0][1]
+    if named and (named.kind != "rope" or named.signs or "hidden_size" in config):
+        return None
+    # A converter may add the name of a family and keep the keys, and so the layout, of the code.
+    keys = " ".join(map(str, config)) + (" rope" if named else "")
+    for family in families.with_signs():
+        if all(re.search(rf"\b({sign})\b", keys) for sign in family.signs):
+            settings.record.known = False
+            doubt = f"its keys are those of {family.name}, whose layout and defaults are taken"
+            settings.assume("family", doubt)
+            return family
+    return None
+
+
+def guess_family(settings: Settings, model_type: str | None) -> Family:
+    """A family to read the config by. Only a key that is a sign of a scheme gives it one."""
     name = model_type[:100] if model_type else "this model"
-    if model_type is None and (family := _by_architecture(config.get("architectures"))):
-        settings.assume("family", f"the family is {family.name}, from the name in architectures")
-        return family
     settings.record.known = False
     family = replace(Family().changed({"like": "guess"}), name=name)
     settings = settings.of(family)
     kind = _guess_kind(settings)
+    if (model_type is None or kind is None) and (named := _by_architecture(settings)):
+        settings.assume("family", f"the family is {named.name}, from the name in architectures")
+        return named
     if kind is None:
         note = "is not in the table of families, and its config does not say what it uses"
         return replace(family, kind="unknown", note=note)
-    if settings.has("qk_rope_head_dim"):
-        family = family.changed({"reads": ["qk_rope_head_dim"], "layout": "interleaved"})
-    elif model_type is None and {"dim", "n_heads", "n_layers"} <= config.keys():
-        # These are the keys of the params.json that Meta's and Mistral's own code reads.
-        family = replace(family, layout="interleaved")
+    if kind == "rope" and _lists_axes(settings):
+        family = family.changed({"like": "diffusion"})
+    elif kind == "rope" and _takes_patches(settings):
+        note = "is not in the table of families, and its config does not say how its axes rotate"
+        return replace(family, kind="unknown", note=note)
+    elif settings.has("qk_rope_head_dim"):
+        family = family.changed({"like": "latent"})
     reading = _KINDS.get(kind, "no positions")
     if kind == "rope" and not settings.has("rope_interleave"):
         reading += f" with the {family.layout} layout"
@@ -60,21 +79,41 @@ def _guess_kind(settings: Settings) -> str | None:
         return "t5"
     if _has_rotary_keys(settings):
         return "rope"
-    if not (settings.has("hidden_size") and settings.has("num_attention_heads")):
-        return None
-    if settings.has("rms_norm_eps") or settings.has("num_key_value_heads"):
-        return "rope"
-    return "learned" if settings.has("max_position_embeddings") else None
+    # A length alone is no sign of a table. These keys are BERT's and GPT-2's for their tables.
+    config = settings.scopes[0][1]
+    tables = ({"type_vocab_size", "max_position_embeddings"}, {"n_embd", "n_positions"})
+    has_table = any(all(config.get(key) for key in keys) for keys in tables)
+    is_relative = any(_RELATIVE.search(str(key)) and value for key, value in config.items())
+    return "learned" if has_table and settings.has("hidden_size") and not is_relative else None
 
 
 def _has_rotary_keys(settings: Settings) -> bool:
-    config = settings.scopes[0][1]
-    return any(_ROTARY.search(str(key)) and config[key] not in (None, False) for key in config)
+    config = {str(key): value for key, value in settings.scopes[0][1].items()}
+    if any(_ROTARY_SWITCH.fullmatch(key) and value is False for key, value in config.items()):
+        return False
+    return any(_ROTARY.search(key) and value not in (None, False) for key, value in config.items())
 
 
-def _by_architecture(architectures: object) -> Family | None:
-    if not isinstance(architectures, list) or not architectures:
-        return None
-    stem = re.split("For[A-Z]|LMHead|Model", str(architectures[0]))[0].lower()
+def _lists_axes(settings: Settings) -> bool:
+    """Whether the config shares the channels of a head among axes, as diffusion models do."""
+    widths = settings.numbers("axes_dims") if settings.has("head_dim") else None
+    return bool(widths) and sum(widths or ()) == settings.integer("head_dim")
+
+
+def _takes_patches(settings: Settings) -> bool:
+    """Whether this is a model of images or video, whose positions have several axes."""
+    is_text = settings.has("vocab_size") or settings.has("num_key_value_heads")
+    is_diffusion = settings.has("_class_name") and not settings.has("hidden_size")
+    return not is_text and (settings.has("patch_size") or is_diffusion)
+
+
+def _by_architecture(settings: Settings) -> Family | None:
+    stem = re.split("For[A-Z]|LMHead|Model", architecture(settings))[0].lower()
     matches = (name for name in families.names() if re.sub("[-_]", "", name) == stem)
     return families.find(next(matches, None))
+
+
+def architecture(settings: Settings) -> str:
+    """The name of the class that was saved, or an empty string."""
+    names = settings.scopes[0][1].get("architectures")
+    return str(names[0]) if isinstance(names, list) and names else ""

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 
 from posenc import _checks, presets
+from posenc.checkpoints.configs.dialects import with_scaling
+from posenc.checkpoints.configs.guess import architecture
 from posenc.checkpoints.configs.layer_types import layer_count
 from posenc.checkpoints.configs.rope_layers import read_rotary_stack
 from posenc.checkpoints.configs.rope_scaling import LENGTH
@@ -17,21 +19,41 @@ from posenc.schemes.t5 import T5Buckets
 
 Found = tuple[AnyScheme, int | None]
 
+_LONE_STACKS = {
+    "EncoderModel": "encoder",
+    "ForTokenClassification": "encoder",
+    "ForAudioClassification": "encoder",
+    "ForCausalLM": "decoder",
+}
+
 
 def read_stacks(settings: Settings) -> Stack:
     """The schemes of one config, without those of the configs nested in it."""
     settings = switched(settings)
     family = settings.family
     if family.kind == "unknown":
+        settings.record.known = False
         settings.give_up(f"{family.name} {family.note}")
         return Stack(obstacle=f"{family.name} {family.note}")
     note_family(settings)
     if not family.stacks:
         return _read_stack(settings)
     whole = Stack()
-    for name, entry in family.stacks.items():
-        whole += within(name, _read_stack(settings.of(family.changed(entry))))
+    for name in built_stacks(settings):
+        whole += within(name, _read_stack(settings.of(family.changed(family.stacks[name]))))
     return whole
+
+
+def lone_stack(settings: Settings) -> str | None:
+    """The half of an encoder and a decoder that the saved class has, if it has only one."""
+    name = architecture(settings)
+    return next((stack for end, stack in _LONE_STACKS.items() if name.endswith(end)), None)
+
+
+def built_stacks(settings: Settings) -> list[str]:
+    """The names of those of the family's stacks that the saved class has."""
+    lone = lone_stack(settings)
+    return [lone] if lone and lone in settings.family.stacks else list(settings.family.stacks)
 
 
 def note_family(settings: Settings) -> None:
@@ -41,9 +63,11 @@ def note_family(settings: Settings) -> None:
         settings.note(f"{family.name} {family.note}")
     if family.trait:
         settings.note_trait(family.trait)
-    if not family.tested and settings.record.known:
-        doubt = f"the rule for {family.name} is not tested against the code that runs it"
-        settings.record.assumptions[doubt] = None
+    if family.beyond:
+        settings.record.known = False
+        settings.give_up(f"{family.name} {family.beyond}")
+    if not family.tested and "family" not in settings.record.assumed:
+        settings.doubt(f"the rule for {family.name} is not tested against the code that runs it")
 
 
 def within(part: str, stack: Stack) -> Stack:
@@ -62,13 +86,13 @@ def switched(settings: Settings) -> Settings:
     case = family.switch["cases"].get(value, family.switch["cases"].get("*"))
     if case is None:
         case = {"kind": "unknown", "note": f"has {key} {_checks.show(value)}"}
-    return settings.of(family.changed({"switch": None, **case}))
+    return switched(settings.of(family.changed({"switch": None, **case})))
 
 
 def _read_stack(settings: Settings) -> Stack:
     kind = settings.family.kind
     if kind == "rope":
-        return read_rotary_stack(settings)
+        return read_rotary_stack(with_scaling(settings))
     count = layer_count(settings) or 0
     if kind == "none":
         return Stack(layers=[None] * count, length=settings.integer(LENGTH))
@@ -103,6 +127,7 @@ def _patches(settings: Settings) -> Found:
         f"{settings.family.name} has a row for each of {grid[0]} × {grid[1]} patches{rows}"
     )
     size = prefix + math.prod(grid)
+    settings.record.traits.add((settings.record.in_tower, f"has {grid[0]} × {grid[1]} patches"))
     return Learned(size, _width(settings)), size
 
 

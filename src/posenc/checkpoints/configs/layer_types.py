@@ -1,5 +1,7 @@
 """The type of each layer: stated by the config, or following the family's pattern."""
 
+from collections.abc import Mapping
+
 from posenc import _checks
 from posenc._errors import InvalidValueError
 from posenc.checkpoints.configs.settings import Settings
@@ -22,6 +24,7 @@ _LETTERS = {
     "I": "indexed_attention",
     "X": "compressed_attention",
 }
+_LISTS_OF_LAYERS = ("layer_types", "layers_block_type", "hybrid_override_pattern", "block_configs")
 _SYNONYMS = {
     "attention": FULL,
     "mamba": LINEAR,
@@ -31,17 +34,24 @@ _SYNONYMS = {
 
 
 def layer_count(settings: Settings) -> int | None:
-    count = settings.integer("num_hidden_layers", low=0)
-    if count is not None:
-        count *= settings.family.pattern.get("sublayers", 1)
-        _check_count(count)
+    """The stated count, or else the length of a list of the layers, or else the default."""
+    pattern = settings.family.pattern
+    listed = next(filter(None, map(settings.stated, _LISTS_OF_LAYERS)), ("", None))[1]
+    if isinstance(listed, (list, tuple, str)) and listed and not settings.has("num_hidden_layers"):
+        count = len(listed)
+    elif (stated := settings.integer("num_hidden_layers", low=0)) is None:
+        return None
+    else:
+        more = settings.integer(pattern["more"], low=0) if "more" in pattern else 0
+        count = stated * pattern.get("sublayers", 1) + (more or 0)
+    _check_count(count)
     return count
 
 
 def read_layer_types(settings: Settings) -> list[str] | None:
     """One type for each layer, or None where the config does not tell how many there are."""
     types = _stated(settings)
-    count = len(types) if types and not settings.has("num_hidden_layers") else layer_count(settings)
+    count = layer_count(settings)
     if count is None:
         return None
     if not types:
@@ -55,6 +65,11 @@ def read_layer_types(settings: Settings) -> list[str] | None:
     if settings.family.uses("cross_attention_layers"):
         crossing = indices(settings, "cross_attention_layers") or set()
         types = ["cross_attention" if i in crossing else name for i, name in enumerate(types)]
+    if settings.family.uses("block_configs"):
+        for i, (_, block) in enumerate((settings.items("block_configs") or [])[: len(types)]):
+            own = block.get("attention") if isinstance(block, Mapping) else None
+            if isinstance(own, Mapping) and (own.get("no_op") or own.get("replace_with_linear")):
+                types[i] = "mlp"
     return types
 
 

@@ -8,8 +8,8 @@ from posenc import _checks
 from posenc._errors import InvalidValueError, PosencError
 from posenc.checkpoints.configs import families
 from posenc.checkpoints.configs.families import Family
-from posenc.checkpoints.configs.guess import guess_family, looks_like_a_model
-from posenc.checkpoints.configs.kinds import read_stacks, within
+from posenc.checkpoints.configs.guess import by_signs, guess_family, looks_like_a_model
+from posenc.checkpoints.configs.kinds import lone_stack, note_family, read_stacks, switched, within
 from posenc.checkpoints.configs.load import load_config
 from posenc.checkpoints.configs.record import Record
 from posenc.checkpoints.configs.settings import Settings
@@ -49,10 +49,11 @@ def read_config(source: Any) -> ModelPositions:
     settings = Settings([("", config)], Family(), record)
     try:
         model_type = _model_type(settings)
+        named = settings.has("model_type") or families.find(model_type)
         is_model = not _is_scheme(config) and (
-            model_type or looks_like_a_model(settings) or _parts(settings)
+            named or looks_like_a_model(settings) or _parts(settings)
         )
-        text, others = _read(settings, None) if is_model else (Stack(), Stack())
+        text, others, _ = _read(settings, None) if is_model else (Stack(), Stack(), settings)
     except PosencError as error:
         raise InvalidValueError(f"{name}: {error}") from None
     if not is_model:
@@ -60,8 +61,13 @@ def read_config(source: Any) -> ModelPositions:
     return record.result(model_type, config, text, others)
 
 
-def _read(settings: Settings, expected: str | None) -> tuple[Stack, Stack]:
-    """The schemes of a config's text model, and those of its other parts."""
+def text_settings(config: Mapping[str, Any]) -> Settings:
+    """The section of `config` that describes the text model, with the family that reads it."""
+    return _read(Settings([("", config)], Family(), Record()), None)[2]
+
+
+def _read(settings: Settings, expected: str | None) -> tuple[Stack, Stack, Settings]:
+    """The schemes of a config's text model, those of its other parts, and the text's settings."""
     model_type = _model_type(settings)
     family = _family(model_type, expected)
     parts = _parts(settings.of(family or Family()))
@@ -70,25 +76,65 @@ def _read(settings: Settings, expected: str | None) -> tuple[Stack, Stack]:
     text_key = None
     if family is None or family.kind == "parts":
         text_key = next((key for key in _TEXT_PARTS if key in parts), None)
-        flat = next((types[key] for key in _TEXT_PARTS if key in types), None)
-        if text_key is None and flat:
-            # Older configs keep the text model's keys at the top level.
-            family = families.find(flat)
-    if family and family.kind == "parts" and family.note:
-        settings.give_up(f"{family.name} {family.note}")
+        if {"encoder", "decoder"} <= parts.keys() and lone_stack(settings) == "encoder":
+            prefix, unbuilt = parts.pop("decoder").scopes[0]
+            settings.record.use_all(prefix, unbuilt)
+            text_key = "encoder"
+    if family and family.kind == "parts":
+        note_family(settings.of(family))
     if text_key:
-        text, others = _read(parts.pop(text_key), types.get(text_key))
-    elif family and family.kind == "parts":
-        text, others = Stack(), Stack()
+        text, others, own = _read_text_part(settings, family, parts.pop(text_key), text_key)
     else:
-        family = family or guess_family(settings, model_type)
-        text, others = read_stacks(settings.of(family)), Stack()
+        if family and family.kind == "parts":
+            family = _flat_part(settings, family)
+        family = by_signs(settings, family) or family or guess_family(settings, model_type)
+        own = switched(settings.of(family))
+        text, others = Stack() if family.kind == "parts" else read_stacks(own), Stack()
 
     for key, part in parts.items():
         others += within(key.removesuffix("_config"), _read_part(part, key, types.get(key)))
-    if text_key and "decoder" in text_key:
-        text = within("decoder", text)
-    return text, others
+    if text_key and text_key.startswith(("encoder", "decoder")):
+        text = within(text_key.removesuffix("_config"), text)
+    return text, others, own
+
+
+def _read_text_part(
+    whole: Settings, family: Family | None, part: Settings, key: str
+) -> tuple[Stack, Stack, Settings]:
+    record = whole.record
+    # Configs of one era repeat the text model's keys at the top level.
+    record.copies.append((whole.scopes[0][0], part.scopes[0][0]))
+    taken = len(record.taken)
+    found = _read(part, family.parts.get(key) if family else None)
+    if family is None:
+        name = (_model_type(whole) or "the whole model")[:100]
+        record.known = False
+        whole.doubt(f"{name} is not in the table of families, so only its parts are read")
+    elif family.part_defaults and len(record.taken) > taken:
+        whole.assume(
+            "value",
+            f"what {key} leaves out has its usual default, though {family.name} has defaults of "
+            "its own",
+        )
+    return found
+
+
+def _flat_part(settings: Settings, whole: Family) -> Family:
+    """The family of the one part whose keys stand at the top level, as they do in older configs."""
+    is_tower = settings.has("patch_size") and not settings.has("vocab_size")
+    keys = ("vision_config", *_TEXT_PARTS) if is_tower else _TEXT_PARTS
+    key = next((key for key in keys if key in whole.parts), None)
+    if key is None:
+        settings.give_up(f"{whole.name} has its positions in parts that this config leaves out")
+        return whole
+    if not (whole.flat or settings.record.in_tower):
+        settings.assume(
+            "section",
+            f"there is no {key}, so the keys at the top level are read in its place; transformers "
+            "disagrees: it ignores them and builds that part from its defaults",
+        )
+    part = families.find(whole.parts[key]) or whole
+    return _flat_part(settings, part) if part.kind == "parts" and part != whole else part
 
 
 def _family(model_type: str | None, expected: str | None) -> Family | None:
@@ -107,7 +153,7 @@ def _read_part(part: Settings, key: str, expected: str | None) -> Stack:
     """Trouble in a vision tower or a codec leaves the text model readable."""
     outer, part.record.in_tower = part.record.in_tower, True
     try:
-        text, others = _read(part, expected)
+        text, others, _ = _read(part, expected)
     except PosencError as error:
         part.give_up(f"{key}: {error}")
         return Stack()
@@ -120,17 +166,26 @@ def _parts(settings: Settings) -> dict[str, Settings]:
     prefix, config = settings.scopes[0]
     parts = {}
     for key, value in config.items():
-        if isinstance(key, str) and isinstance(value, Mapping):
+        if isinstance(key, str) and isinstance(value, Mapping) and not key.endswith("_dict"):
             part = Settings([(f"{prefix}{key}.", value)], Family(), settings.record)
             named = key.endswith(("_config", "encoder", "decoder")) and key != "attn_config"
             nested = any(name in value for name in _TEXT_PARTS)
-            known = isinstance(value.get("model_type"), str) and families.find(value["model_type"])
+            kind = value.get("model_type")
+            typed = kind and isinstance(kind, str) and kind != config.get("model_type")
             if (
                 key in settings.family.parts
-                or known
+                or typed
                 or (named and (nested or looks_like_a_model(part)))
             ):
                 parts[key] = part
+    for key in ("text_config", "vision_config"):
+        # In CLIP and its relatives, this older section takes the other's place.
+        if isinstance(older := config.get(f"{key}_dict"), Mapping):
+            path = f"{prefix}{key}_dict."
+            settings.record.copies.append((f"{prefix}{key}.", path))
+            named_in = parts[key].scopes[0][1] if key in parts else {}
+            scopes = [(path, older), (path, {"model_type": named_in.get("model_type")})]
+            parts[key] = Settings(scopes, Family(), settings.record)
     return parts
 
 
@@ -142,7 +197,7 @@ def _leaves(family: Family) -> set[str]:
 
 
 def _model_type(settings: Settings) -> str | None:
-    path, value = settings.stated("model_type") or ("", None)
+    path, value = settings.stated("model_type") or settings.stated("_class_name") or ("", None)
     if value is not None and not isinstance(value, str):
         raise InvalidValueError(f"{path} must be a name, got {_checks.show(value)}")
     return value and value.strip()

@@ -11,14 +11,15 @@ from posenc.checkpoints.configs.values import is_null, loose, show
 from posenc.checkpoints.model import ModelPositions, Topic
 
 _POSITIONAL = re.compile(
-    r"(?<![a-z])(m|xd|long)?rope|rotary|alibi|position|pos_emb|relative_(att|pos)|rel_pos|sinusoid"
-    r"|ntk|yarn|theta|nope_layer|logn_attn|attn_temperature|max_seq_len|seq_length",
+    r"(?<![a-z])(m|xd|long)?rope|rotary|alibi|(?<!dropout_)position|pos_e(mb|nc)|sinusoid"
+    r"|rel(ative)?_(att|pos|bias)|ntk|yarn|theta|nope_layer|logn_attn|attn_temperature|max_seq_len"
+    r"|\b(max_)?seq_length",
     re.IGNORECASE,
 )
 # In a family that posenc does not know, any key but these may bear on position.
 _UNRELATED = re.compile(
     r"vocab|drop|_eps|dtype|token_id|_act$|activation|initializer|init_std|intermediate|ffn|mlp"
-    r"|expert|version|name_or_path|use_cache|tie_|^output_|return_dict|architectures|commit"
+    r"|expert|version|name_or_path|use_cache|tie_|^output_|return_dict|architectures|commit|use_flash"
 )
 _NOT_SETTINGS = ("id2label", "label2id", "quantization_config", "task_specific_params", "auto_map")
 _MOST_LISTED = 20
@@ -29,11 +30,16 @@ class Record:
     """The dicts whose values are None are sets that keep their order."""
 
     used: set[str] = field(default_factory=set)
-    notes: dict[str, None] = field(default_factory=dict)
+    # For each note, whether it is among the assumptions too.
+    notes: dict[str, bool] = field(default_factory=dict)
     defaults: dict[str, dict[str, None]] = field(default_factory=dict)
     assumptions: dict[str, None] = field(default_factory=dict)
     traits: set[tuple[bool, str]] = field(default_factory=set)
-    # Whether every part so far is of a family in the table.
+    # The defaults that were taken, by the path that the key would have.
+    taken: dict[str, Any] = field(default_factory=dict)
+    # For each section that repeats another, the start of its paths and of the other's.
+    copies: list[tuple[str, str]] = field(default_factory=list)
+    # Whether the table of families tells which keys bear on position in every part so far.
     known: bool = True
     # True while a part other than the text model is read. The fields below leave such parts out.
     in_tower: bool = False
@@ -46,7 +52,7 @@ class Record:
     ) -> ModelPositions:
         """The reading of `config`, from the text model's stack and that of the other parts."""
         values = dict(_flattened(config, ""))
-        unused = [path for path in values if _POSITIONAL.search(path) and path not in self.used]
+        unused = [path for path in values if self._is_unused(path, values)]
         notes = list(self.notes)
         for family, taken in self.defaults.items():
             notes.append(f"default: the config is silent, so {family} has {_listed(list(taken))}")
@@ -64,6 +70,7 @@ class Record:
             assumptions=tuple(self.assumptions),
             unused_keys=tuple(unused),
             softmax_factor=self.softmax_factor,
+            _remarks=tuple(note for note in notes if not self.notes.get(note)),
             _obstacle=text.obstacle,
             _others=frozenset(others.schemes),
             _lengths={name: trained for name, (trained, _) in whole.lengths.items()},
@@ -78,6 +85,16 @@ class Record:
                 or not (self.known or _UNRELATED.search(path))
             ),
         )
+
+    def use_all(self, prefix: str, section: Mapping[Any, Any]) -> None:
+        """Count a whole section as used, because no layer of the model looks at it."""
+        self.used.update(path for path, _ in _flattened(section, prefix))
+
+    def _is_unused(self, path: str, values: Mapping[str, Any]) -> bool:
+        if path in self.used or not _POSITIONAL.search(path):
+            return False
+        repeated = (to + path.removeprefix(at) for at, to in self.copies if path.startswith(at))
+        return all(loose(values.get(p, self.taken.get(p))) != loose(values[path]) for p in repeated)
 
 
 def _flattened(config: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 from posenc import _checks
 from posenc._errors import InvalidValueError
@@ -14,6 +15,8 @@ from posenc.schemes.rope import RoPE
 
 BASE = "rope_theta"
 FRACTION = "partial_rotary_factor"
+# MLX's name for the interleaved layout.
+TRADITIONAL = "rope_traditional"
 
 _USUAL_BASE = 10000.0
 
@@ -37,20 +40,15 @@ def read_rope(settings: Settings, label: str) -> tuple[RoPE, int | None, int | N
         dim = _head_width(settings)
         turning = dim if rope_type == "proportional" else _turning(dim, parameters, settings)
     if family.uses("last_channels"):
-        settings.note(f"the scheme applies to the last {turning} of each head's {dim} channels")
+        note_last_channels(settings, turning, dim)
         dim = turning
     if turning % 2 and turning < dim and rule is None:
         # transformers keeps the odd width in the exponent, and then rotates one channel more.
         settings.note(f"an odd rotary width, {turning}, is given as {turning + 1} at a higher base")
         base, turning = base * base ** (1 / turning), turning + 1
 
-    layout = family.layout
-    if family.uses("rope_interleave") and (flag := settings.flag("rope_interleave")) is not None:
-        layout = "interleaved" if flag else "half"
-    for key in ("rope_interleave", "rope_interleaved"):
-        settings.agree(key, layout == "interleaved")
     settings.agree("rotary_dim", turning)
-    rope = RoPE(dim, base=base, layout=layout, rotary_dim=turning, scaling=rule)
+    rope = RoPE(dim, base=base, layout=_layout(settings), rotary_dim=turning, scaling=rule)
     return with_axes(rope, parameters, settings), *read_lengths(rule, parameters, settings)
 
 
@@ -59,7 +57,36 @@ def read_base(settings: Settings, parameters: Settings | None = None) -> float:
     if base is None:
         base = _USUAL_BASE
         settings.note_default(f"{settings.spelling(BASE)} = {base:g}")
+    if settings.family.uses("rope_ratio") and (ratio := settings.number("rope_ratio") or 1) != 1:
+        base *= ratio
+        settings.assume(
+            "value",
+            "rope_ratio multiplies the base, as in ChatGLM3 and GLM-4; the code of ChatGLM2-6B-32K "
+            "divides the positions by it instead",
+        )
     return _checks.positive(settings.spelling(BASE), base)
+
+
+def _layout(settings: Settings) -> str:
+    family = settings.family
+    layout = family.layout
+    if family.uses("rope_interleave") and (flag := settings.flag("rope_interleave")) is not None:
+        settings.check_dropped("rope_interleave", layout == "interleaved")
+        layout = "interleaved" if flag else "half"
+    if family.uses("use_hf_rope") and settings.flag("use_hf_rope"):
+        layout = "half"
+    elif layout == "half" and settings.flag(TRADITIONAL):
+        settings.disagree(f"MLX's {TRADITIONAL}", "pairs the halves")
+        layout = "interleaved"
+    for key in ("rope_interleave", "rope_interleaved", TRADITIONAL):
+        settings.agree(key, layout == "interleaved")
+    return layout
+
+
+def note_last_channels(settings: Settings, turning: int, dim: int) -> None:
+    where = f"the last {turning} of each head's {dim} channels"
+    if turning < dim:
+        settings.note_trait(f"rotates only {where}", f"the scheme applies to {where}")
 
 
 def note_softmax_scale(settings: Settings, rule: Scaling | None) -> None:
@@ -94,6 +121,7 @@ def _parameters(settings: Settings, label: str) -> Settings | None:
         elif family.rope is False:
             continue
         elif family.scaled and given:
+            _check_flat(settings, prefix, given)
             scopes.append((prefix, given))
     if not scopes and family.rope is False:
         return None
@@ -106,15 +134,39 @@ def _parameters(settings: Settings, label: str) -> Settings | None:
     return Settings(scopes, names, settings.record)
 
 
+def _check_flat(settings: Settings, prefix: str, given: Mapping[str, Any]) -> None:
+    """Some families take their parameters only by layer type, or only under one spelling."""
+    family, name = settings.family, prefix[:-1].rpartition(".")[2]
+    if family.by_type or name in family.dropped:
+        settings.disagree(prefix[:-1], "needs an entry for each type of layer")
+    elif "type" in family.dropped and "type" in given and "rope_type" not in given:
+        settings.disagree(f"{prefix}type", "reads rope_type alone")
+    if "defaults" in family.dropped and not (BASE in given or settings.has(BASE)):
+        settings.assume(
+            "value",
+            f"the base and the rotary width are the defaults of {family.name}; transformers "
+            f"disagrees: it drops those where there is a {name}",
+        )
+
+
 def _either(key: str, parameters: Settings, settings: Settings) -> float | None:
     """A number that may stand among the parameters or, failing that, at the top level."""
     if not parameters.has(key) or settings.has(f"this_layer.{key}"):
-        value = settings.number(f"this_layer.{key}") or settings.number(key)
+        value = settings.number(f"this_layer.{key}")
+        if not value:
+            value = settings.number(key)
+            # A family's default parameters hide the keys beside them, and a config's own do not.
+            if not (isinstance(settings.family.rope, Mapping) and _has_parameters(settings)):
+                settings.check_dropped(key, _USUAL_BASE if key == BASE else 1)
     else:
         value = parameters.number(key)
     settings.agree(key, value)
     parameters.agree(key, value)
     return value
+
+
+def _has_parameters(settings: Settings) -> bool:
+    return settings.has("rope_scaling") or settings.has("rope_parameters")
 
 
 def _head_width(settings: Settings) -> int:
@@ -149,7 +201,7 @@ def _latent_width(settings: Settings, parameters: Settings, rule: Scaling | None
     """Latent attention gives each head a slice of its own for positions."""
     width = settings.need("qk_rope_head_dim", _checks.MAX_WIDTH)
     plain = settings.integer("qk_nope_head_dim", low=0) or 0
-    settings.note(f"the scheme applies to the last {width} of each head's {plain + width} channels")
+    note_last_channels(settings, width, plain + width)
     parameters.agree(FRACTION, width / (plain + width))
     note_softmax_scale(settings, rule)
     return width

@@ -9,7 +9,7 @@ from posenc.scaling import PerFrequency
 from posenc.schemes.axes import Axes
 from posenc.schemes.rope import RoPE
 
-_GRIDS = ("axial", "video", "staggered", "woven")
+GRIDS = ("axial", "video", "staggered", "woven")
 
 
 def with_axes(rope: RoPE, parameters: Settings, settings: Settings) -> RoPE:
@@ -18,8 +18,10 @@ def with_axes(rope: RoPE, parameters: Settings, settings: Settings) -> RoPE:
     pairs = (rope.rotary_dim or rope.dim) // 2
     if kind is None:
         return rope
-    if kind in _GRIDS:
+    if kind in GRIDS:
         return _on_grid(rope, kind, pairs, settings)
+    if kind in ("listed", "wan", "cogvideox"):
+        return replace(rope, axes=Axes(_sections(kind, pairs, settings)))
     if kind == "alternating":
         return replace(rope, axes=Axes((pairs - pairs // 2, pairs // 2), kind="interleaved"))
 
@@ -38,6 +40,15 @@ def with_axes(rope: RoPE, parameters: Settings, settings: Settings) -> RoPE:
             raise
         settings.give_up(f"the positions of images, because the default {error}")
         return rope
+
+
+def _sections(kind: str, pairs: int, settings: Settings) -> list[int]:
+    """The pairs of each axis in a diffusion model."""
+    if kind == "wan":
+        return [pairs - pairs // 3 * 2, pairs // 3, pairs // 3]
+    if kind == "cogvideox":
+        return [pairs // 4, pairs // 8 * 3, pairs // 8 * 3]
+    return [as_integer(*item, low=2) // 2 for item in settings.items("axes_dims") or ()]
 
 
 def with_sections(rope: RoPE, kind: str, sections: list[int], key: str) -> RoPE:

@@ -42,8 +42,34 @@ def read_rotary_stack(settings: Settings) -> Stack:
             if turns and (found := read_rope(Settings(scopes, family, settings.record), label)):
                 known[signature] = stack.share("unscaled" if unscaled else label, *found)
         stack.layers.append(known[signature])
+    _use_other_types(settings, types)
+    _note_temperature(settings, stack)
     stack = stack.simplified()
     return stack if stated else replace(stack, layers=[])
+
+
+def _use_other_types(settings: Settings, types: list[str]) -> None:
+    """Parameters for a type of layer that this model does not have are not left unused."""
+    labels = {settings.family.for_layer(name).label or name for name in types}
+    prefix, given = settings.scope("rope_parameters") or ("", {})
+    if labels & given.keys():
+        others = {k: v for k, v in given.items() if isinstance(v, Mapping) and k not in labels}
+        settings.record.use_all(prefix, others)
+
+
+def _note_temperature(settings: Settings, stack: Stack) -> None:
+    if settings.family.uses("floor_scale") and _is_tuned(settings):
+        gain, step = settings.number("attn_scale"), settings.number("floor_scale")
+        if None in stack.layers:
+            settings.note_trait(
+                f"multiplies its queries by 1 + {gain:g} ln(1 + floor((position + 1) / {step:g})) "
+                "in the layers without RoPE"
+            )
+
+
+def _is_tuned(settings: Settings) -> bool:
+    """Some releases wrote this flag as the number 4."""
+    return settings.word("attn_temperature_tuning") not in ("false", "0")
 
 
 def _family_of(settings: Settings, layer_type: str, *, forced: bool) -> Family:

@@ -10,6 +10,8 @@ from posenc.checkpoints.configs.settings import Settings
 ORIGINAL = "original_max_position_embeddings"
 LENGTH = "max_position_embeddings"
 
+# Keys that only one scaling has.
+_OWN_KEYS = {"low_freq_factor": "llama3", "long_factor": "longrope", "beta_fast": "yarn"}
 _SYNONYMS = {"su": "longrope", "mrope": "default"}
 
 
@@ -17,6 +19,10 @@ def read_rope_type(parameters: Settings, settings: Settings) -> str:
     """The name of the scaling, which is "default" for none. An unknown one is an error."""
     spelled = parameters.word("rope_type") or parameters.word("type")
     if spelled is None:
+        if told := next((name for key, name in _OWN_KEYS.items() if parameters.has(key)), None):
+            place = parameters.scopes[0][0][:-1]
+            settings.assume("value", f"{place} names no type, and its keys are those of {told}")
+            return told
         if parameters.has("factor"):
             raise parameters.missing("rope_type")
         return "default"
@@ -36,8 +42,9 @@ def read_scaling(name: str, parameters: Settings, settings: Settings) -> scaling
     """`parameters` holds the scaling's own keys, and `settings` those of the config around it."""
     if parameters.has("llama_4_scaling_beta") and settings.family.uses("llama_4_scaling_beta"):
         beta = parameters.number("llama_4_scaling_beta")
-        settings.note(
-            f"queries are also multiplied by 1 + {beta:g} ln(1 + floor(position / trained length))"
+        gain = f"1 + {beta:g} ln(1 + floor(position / trained length))"
+        settings.note_trait(
+            f"multiplies its queries by {gain}", f"queries are also multiplied by {gain}"
         )
     parameters.agree(LENGTH, settings.integer(LENGTH))
     return _READERS[name](parameters, settings)
@@ -58,6 +65,7 @@ def read_lengths(
         settings.agree(ORIGINAL, length)
         return length, None
     if original := parameters.integer(ORIGINAL) or settings.integer(ORIGINAL):
+        settings.agree(ORIGINAL, original)
         return original, max(length, _times(original, rule.factor))
     if settings.family.uses("linear_extended_length"):
         return max(_times(length, 1 / rule.factor), 1), length
@@ -109,6 +117,7 @@ def _dynamic(parameters: Settings, settings: Settings) -> scaling.Scaling:
         return scaling.NTK(alpha)
     length = settings.need(LENGTH)
     parameters.agree(ORIGINAL, length)
+    settings.agree(ORIGINAL, length)
     return scaling.DynamicNTK(_factor(parameters), original_length=length)
 
 

@@ -18,6 +18,14 @@ _ALIASES = {
     "num_hidden_layers": ("num_hidden_layers", "n_layer", "n_layers", "num_layers", "depth"),
     "max_position_embeddings": ("max_position_embeddings", "n_positions", "max_seq_len"),
 }
+# Other code's names for two settings. They beat a default, though transformers ignores them.
+_FOREIGN = {
+    "rope_theta": (
+        *("rotary_emb_base", "rotary_embedding_base", "rope_embedding_base", "rope_base"),
+        *("rope_freq_base", "rotary_base"),
+    ),
+    "partial_rotary_factor": ("rotary_pct", "rope_pct", "rotary_emb_fraction", "rotary_percent"),
+}
 
 Scope = tuple[str, Mapping[Any, Any]]
 
@@ -37,27 +45,48 @@ class Settings:
         return replace(self, family=family)
 
     def note(self, text: str) -> None:
-        self.record.notes[text] = None
+        self.record.notes[text] = False
 
     def note_default(self, text: str) -> None:
         self.record.defaults.setdefault(self.family.name, {})[text] = None
 
-    def note_trait(self, text: str) -> None:
+    def note_trait(self, text: str, note: str | None = None) -> None:
         """Note what the model does beyond its scheme, where that makes it differ from another."""
-        self.note(f"{self.family.name} {text}")
+        self.note(note or f"{self.family.name} {text}")
         self.record.traits.add((self.record.in_tower, text))
 
-    def assume(self, topic: Topic, text: str) -> None:
-        """Note a guess, which keeps the reading from being verified."""
-        self.note(f"assumed: {text}")
+    def doubt(self, text: str) -> None:
+        """Record what keeps the reading from being verified."""
         self.record.assumptions[text] = None
+
+    def assume(self, topic: Topic, text: str) -> None:
+        """Note a guess."""
+        self.record.notes[f"assumed: {text}"] = True
+        self.doubt(text)
         if not self.record.in_tower:
             self.record.assumed.add(topic)
 
     def give_up(self, text: str) -> None:
-        """Note what no scheme describes, which keeps the reading from being verified."""
-        self.note(f"not understood: {text}")
-        self.record.assumptions[f"not understood: {text}"] = None
+        """Note what no scheme describes."""
+        self.record.notes[f"not understood: {text}"] = True
+        self.doubt(f"not understood: {text}")
+
+    def disagree(self, path: str, instead: str) -> None:
+        """Note that a key is followed, though transformers does something else `instead`."""
+        self.assume(
+            "value",
+            f"{path} is followed, as in the code that it was written for, but transformers "
+            f"disagrees: it ignores that key and {instead}",
+        )
+
+    def check_dropped(self, key: str, default: Any) -> None:
+        """Note it if transformers ignores the name that this config has for `key`."""
+        path, value = self.stated(key) or ("", default)
+        name = path.rpartition(".")[2]
+        foreign = key not in self.family.keys and name in _FOREIGN.get(key, ())
+        default = self.family.defaults.get(key, default)
+        if (foreign or name in self.family.dropped) and loose(value) != loose(default):
+            self.disagree(f"{path} = {show(value)}", f"uses {show(default)}")
 
     def stated(self, key: str) -> tuple[str, Any] | None:
         """The path and the value of `key` in the config itself, which marks it as used."""
@@ -85,6 +114,8 @@ class Settings:
 
     def integer(self, key: str, low: int = 1, high: int = _checks.MAX_POSITION) -> int | None:
         found = self._get(key)
+        if found and key == "max_position_embeddings" and loose(found[1]) in (0, -1):
+            return None  # Configs spell "no length" in these two ways.
         return found and as_integer(*found, low, high)
 
     def need(self, key: str, high: int = _checks.MAX_POSITION) -> int:
@@ -144,12 +175,13 @@ class Settings:
         value, names = self.family.defaults[key], self._names(key)
         if names and (key, value) != ("partial_rotary_factor", 1):
             self.note_default(f"{names[0]} = {show(value)}")
+            self.record.taken[f"{self.scopes[-1][0] if self.scopes else ''}{names[0]}"] = value
             if not self.record.in_tower:
                 self.record.defaulted.add(key)
         return key, value
 
     def _names(self, key: str) -> Sequence[str]:
-        names = self.family.keys.get(key, _ALIASES.get(key, key))
+        names = self.family.keys.get(key, _ALIASES.get(key, (key, *_FOREIGN.get(key, ()))))
         return (names,) if isinstance(names, str) else names
 
     def _places(self, key: str, *, plain: bool = False) -> Iterator[tuple[str, Any]]:

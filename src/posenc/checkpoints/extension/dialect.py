@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from posenc.checkpoints.configs.layer_types import SLIDING
+from posenc.checkpoints.configs.rope import BASE, FRACTION
 from posenc.checkpoints.configs.rope_scaling import ORIGINAL
 from posenc.checkpoints.extension.section import Section
+from posenc.schemes.rope import RoPE
 
+_PARAMETERS = ("rope_scaling", "rope_parameters")
 # What goes with a scaling when it is replaced. The base, the share and the sections stay.
 _SCALING_KEYS = (
     *("factor", ORIGINAL, "attention_factor", "beta_fast", "beta_slow", "truncate", "mscale"),
@@ -17,12 +20,15 @@ _SCALING_KEYS = (
 def write_scaling(section: Section, values: dict[str, Any], *, replacing: bool) -> None:
     """Lay `values` over the parameters. If `replacing`, the old scaling's own keys go first."""
     config = section.values
-    keys = [key for key in ("rope_scaling", "rope_parameters") if _is_filled(config.get(key))]
+    keys = [key for key in _PARAMETERS if _is_filled(config.get(key))]
     if not keys:
         # Every release reads rope_scaling. It takes the place of a family's default scaling.
         default = section.family.rope
         own = default if isinstance(default, Mapping) else {}
         config["rope_scaling"] = _edited(own, values, replacing)
+        if "defaults" in section.family.dropped:
+            kept = {key: section.settings.number(key) for key in (BASE, FRACTION)}
+            config["rope_scaling"] |= {key: value for key, value in kept.items() if value}
     for key in keys:
         given = config[key]
         by_type = {name: own for name, own in given.items() if isinstance(own, Mapping)}
@@ -31,6 +37,31 @@ def write_scaling(section: Section, values: dict[str, Any], *, replacing: bool) 
             for name in _far_seeing(by_type, section)
         }
         config[key] = given | edits if by_type else _edited(given, values, replacing)
+        if "type" in section.family.dropped and "type" in config[key]:
+            config[key]["rope_type"] = config[key]["type"]
+
+
+def split_by_type(section: Section, ropes: Mapping[str, RoPE]) -> None:
+    """Give each type of layer its own parameters, if its family takes them in no other way.
+
+    `ropes` has the scheme of each type of layer.
+    """
+    config, family = section.values, section.family
+    given: Any = next((config[key] for key in _PARAMETERS if _is_filled(config.get(key))), {})
+    is_dropped = "rope_parameters" in family.dropped and given is config.get("rope_parameters")
+    if any(map(_is_filled, given.values())) or not (family.by_type or is_dropped):
+        return
+    by_type = {}
+    for layer_type, rope in ropes.items():
+        own = family.for_layer(layer_type)
+        default = own.rope if isinstance(own.rope, Mapping) else {}
+        entry = {**(given if given and own.scaled else default), BASE: rope.base}
+        entry.setdefault("rope_type", entry.get("type", "default"))
+        if rope.rotary_dim != rope.dim:
+            entry.setdefault(FRACTION, section.settings.of(own).number(FRACTION))
+        by_type[own.label or layer_type] = entry
+    config.pop("rope_scaling", None)
+    config["rope_parameters"] = by_type
 
 
 def _is_filled(parameters: Any) -> bool:

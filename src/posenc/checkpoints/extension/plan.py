@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,10 @@ from posenc import _checks
 from posenc._errors import InvalidValueError, PosencError
 from posenc.checkpoints.configs.load import load_config
 from posenc.checkpoints.configs.read import read_config
+from posenc.checkpoints.configs.rope_axes import GRIDS
+from posenc.checkpoints.configs.rope_scaling import LENGTH
 from posenc.checkpoints.extension import rotary
+from posenc.checkpoints.extension.notes import Notes
 from posenc.checkpoints.extension.numbers import restore_numbers
 from posenc.checkpoints.extension.section import Section, text_section
 from posenc.checkpoints.extension.tables import Growth
@@ -33,6 +36,8 @@ class Extension:
     after: ModelPositions
     growths: tuple[Growth, ...]
     notes: tuple[str, ...]
+    # Those of the notes that the user must not miss.
+    warnings: tuple[str, ...] = ()
 
     @property
     def needs_weights(self) -> bool:
@@ -43,7 +48,9 @@ class Extension:
         return dict(_changes(self.old_config, self.config, ""))
 
 
-def plan_extension(source: Any, length: int, method: str | None) -> Extension:
+def plan_extension(
+    source: Any, length: int, method: str | None, trained_length: int | None = None
+) -> Extension:
     """Work out the extension of whatever `read_config` reads, and check it by reading it back."""
     length = _checks.integer("length", length, 1, _checks.MAX_POSITION)
     if method is not None:
@@ -58,54 +65,128 @@ def plan_extension(source: Any, length: int, method: str | None) -> Extension:
         )
     old, name = load_config(source)
     before, config = read_config(source), restore_numbers(copy.deepcopy(old))
+    notes = Notes()
     try:
         section = text_section(config)
-        notes = _edit(section, before, length, method)
+        _check(section, before)
+        if trained_length is not None:
+            before = _trained_at(before, trained_length)
+        _warn_of_doubts(section, before, notes, asked=trained_length is not None)
+        unedited = copy.deepcopy(section.values)
+        _edit(section, before, length, method, notes)
+        if reach := before.extended_length or before.trained_length:
+            notes.all += section.raise_limits(reach, length)
+        notes.all += section.update_copies(unedited)
         after = read_config(config)
-        _verify(before, after, length)
+        _verify(before, after, length, dict(_changes(old, config, "")))
     except PosencError as error:
         cause = str(error).removeprefix("the config: ")
         raise InvalidValueError(f"cannot extend {name}: {cause}") from None
-    notes = [note for note in before.notes if note.startswith("assumed")] + notes
     if before._others:
-        notes.append(f"only the text model is extended, not {', '.join(sorted(before._others))}")
-    growths = tuple(dict.fromkeys(_growths(before, after)))
-    return Extension(name, length, old, config, before, after, growths, tuple(notes))
+        notes.say(f"only the text model is extended, not {', '.join(sorted(before._others))}")
+    growths = tuple(dict.fromkeys(_growths(before, after, section)))
+    said = tuple(notes.all), tuple(notes.warnings)
+    return Extension(name, length, old, config, before, after, growths, *said)
 
 
-def _own(model: ModelPositions) -> dict[str, AnyScheme]:
-    return {name: scheme for name, scheme in model.schemes.items() if name not in model._others}
+def _kinds(model: ModelPositions) -> set[type]:
+    return {type(scheme) for name, scheme in model.schemes.items() if name not in model._others}
 
 
-def _edit(section: Section, model: ModelPositions, length: int, method: str | None) -> list[str]:
+def _check(section: Section, model: ModelPositions) -> None:
+    """Refuse a model that no edit is known to extend."""
+    family, kinds = section.family, _kinds(model)
     if not model.understood:
         raise InvalidValueError(f"not understood: {model._obstacle}")
-    kinds = {type(scheme) for scheme in _own(model).values()}
-    stated = section.length()
-    unbounded = not kinds & {RoPE, Learned, Sinusoidal}
-    if section.family.kind in ("patches", "parts") or (stated is None and not unbounded):
+    if family.refusal:
+        raise InvalidValueError(f"{family.name} {family.refusal}")
+    is_bounded = kinds & {RoPE, Learned, Sinusoidal}
+    is_grid = family.kind == "patches" or family.axes in GRIDS
+    if is_grid or family.kind == "parts" or (is_bounded and section.length() is None):
         raise InvalidValueError(
-            "it has no text model with a length, such as max_position_embeddings; for a table "
-            "over an image, use posenc.resize_table"
+            f"{model.model_type or 'it'} has no text model with a length, such as {LENGTH}; for a "
+            "table over an image, use posenc.resize_table"
         )
+    if "section" in model._assumed:
+        raise InvalidValueError(
+            f"transformers reads the text model of {model.model_type} from a section of its own, "
+            "such as text_config, and this config has none; give the model's whole config"
+        )
+    if "family" in model._assumed and kinds & {Learned, Sinusoidal}:
+        raise InvalidValueError(
+            f"its position table is only a guess ({model.assumptions[0]}), and no table is changed "
+            "on a guess; resize it with posenc.resize_table"
+        )
+
+
+def _trained_at(model: ModelPositions, trained: int) -> ModelPositions:
+    """The reading with the trained length that the user has given."""
+    trained = _checks.integer("--trained-length", trained, 1, _checks.MAX_POSITION)
+    if RoPE not in _kinds(model):
+        raise InvalidValueError(f"--trained-length is {trained:,}, but it has no RoPE; drop it")
+    old, reach = model.trained_length or trained, model.extended_length
+    return replace(
+        model,
+        trained_length=trained,
+        extended_length=reach and round(reach * trained / old),
+        _assumed=model._assumed - {"length"},
+    )
+
+
+def _warn_of_doubts(section: Section, model: ModelPositions, notes: Notes, *, asked: bool) -> None:
+    for doubt in model._doubts():
+        notes.warn(f"assumed, and not verified: {doubt}")
+    stated, family = section.length(), section.family
+    if asked or stated is None or model.extended_length:
+        return
+    way = "give --trained-length" if RoPE in _kinds(model) else "state it in the config"
+    if not section.settings.has(LENGTH):
+        notes.warn(
+            f"assumed: the config states no length, so the default of {family.name}, {stated:,}, "
+            f"is taken as the trained one; if it was another, {way}"
+        )
+    if published := family.trained_lengths.get(str(stated)):
+        notes.warn(
+            f"assumed: the stated length of {stated:,} is the trained one. The publisher of "
+            f"{family.name} scales from {published:,}; to do the same, give --trained-length "
+            f"{published}"
+        )
+
+
+def _edit(
+    section: Section, model: ModelPositions, length: int, method: str | None, notes: Notes
+) -> None:
+    kinds, stated = _kinds(model), section.length()
     if RoPE in kinds:
-        return rotary.scale(section, model, length, method)
+        rotary.scale(section, model, length, method, notes)
+        return
     # "yarn" is `hf.extend`'s default, so it cannot be told from no choice.
     if method not in (None, "yarn", "linear" if Learned in kinds else None):
         raise InvalidValueError(f"method is {method!r}, but it has no RoPE; leave the method out")
     if stated is None:
-        return ["nothing changes: neither its positions nor its config limit the length"]
+        notes.say("nothing changes: neither its positions nor its config limit the length")
+        return
     trained = model.trained_length or stated
     if length <= trained:
         raise rotary.too_short(model, length, trained)
+    block = section.settings.need(section.family.multiple) if section.family.multiple else 1
+    if spare := -length % block:
+        length += spare
+        notes.say(f"the model pads its input to whole blocks, so the length becomes {length:,}")
     # RoBERTa's stated length counts the rows before its first position.
     section.set_length(stated + length - trained)
     if Learned in kinds:
-        return ["the learned table is stretched linearly; fine-tune the model before you use it"]
-    return ["only the stated length changes, as these positions are defined at any length"]
+        notes.say(
+            "the learned table is stretched linearly, which moves every position, so short inputs "
+            "get worse too; fine-tune the model before you use it"
+        )
+    else:
+        notes.say("only the stated length changes, as these positions are defined at any length")
 
 
-def _verify(before: ModelPositions, after: ModelPositions, length: int) -> None:
+def _verify(
+    before: ModelPositions, after: ModelPositions, length: int, written: Container[str]
+) -> None:
     """Refuse an edit that lost a setting or fell short, as one in an unforeseen dialect might."""
     kept = set(map(_unscaled, after.schemes.values()))
     for old in before.schemes.values():
@@ -114,6 +195,9 @@ def _verify(before: ModelPositions, after: ModelPositions, length: int) -> None:
     reach = after.extended_length or after.trained_length
     if reach is not None and reach < length:
         raise InvalidValueError(f"the edit would reach only {reach:,} tokens; edit it by hand")
+    for key in after.unused_keys:
+        if key in written and key not in before.unused_keys:
+            raise InvalidValueError(f"the model would not read {key}; edit it by hand")
 
 
 def _unscaled(scheme: AnyScheme) -> object:
@@ -122,7 +206,7 @@ def _unscaled(scheme: AnyScheme) -> object:
     return replace(scheme, scaling=None) if isinstance(scheme, RoPE) else scheme
 
 
-def _growths(before: ModelPositions, after: ModelPositions) -> Iterator[Growth]:
+def _growths(before: ModelPositions, after: ModelPositions, section: Section) -> Iterator[Growth]:
     tables = {
         name: Growth(scheme, length, (after._lengths.get(name) or length) - length)
         for name, scheme in before.schemes.items()
@@ -132,7 +216,8 @@ def _growths(before: ModelPositions, after: ModelPositions) -> Iterator[Growth]:
     for name, table in tables.items():
         if table.added:
             part = "decoder" if name.startswith("decoder") else "text"
-            yield replace(table, part=part if table.shape in staying else "")
+            others = tuple(section.family.more_tables)
+            yield replace(table, part=part if table.shape in staying else "", others=others)
 
 
 def _changes(old: Any, new: Any, path: str) -> Iterator[tuple[str, tuple[Any, Any]]]:

@@ -1,13 +1,15 @@
 """The scaling that takes a rotary model to a longer context."""
 
+import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from posenc import scaling
 from posenc._errors import InvalidValueError
 from posenc.checkpoints.configs.layer_types import SLIDING, read_layer_types
 from posenc.checkpoints.configs.rope_scaling import LENGTH, ORIGINAL
-from posenc.checkpoints.extension.dialect import write_scaling
+from posenc.checkpoints.extension.dialect import split_by_type, write_scaling
+from posenc.checkpoints.extension.notes import Notes
 from posenc.checkpoints.extension.section import Section
 from posenc.checkpoints.model import ModelPositions
 from posenc.schemes.rope import RoPE
@@ -25,57 +27,81 @@ _NAMES: dict[type, str] = {
 }
 # These are part of the architecture, not a stretch of it: without them the weights are useless.
 _BUILT_IN = ("proportional", "alpha")
-# transformers refuses a scaling in these.
-_UNSCALABLE = ("cosmos3_edge_text", "ernie4_5_vl_moe_text")
-# In these, transformers computes a scaling only if the config states the width of a head.
-_NEED_HEAD_DIM = ("hunyuan_v1_dense", "hunyuan_v1_moe", "minimax", "ministral", "mixtral")
+# A key of this kind that posenc did not use may be a scaling that the model's code applies itself.
+_OWN_SCALING = re.compile(r"ntk|yarn|logn|ratio|scal|interpolat")
 
 
-def scale(section: Section, model: ModelPositions, length: int, method: str | None) -> list[str]:
-    """Edit `section` so that the model's RoPE reaches `length`, and return notes on it."""
+def scale(
+    section: Section, model: ModelPositions, length: int, method: str | None, notes: Notes
+) -> None:
+    """Edit `section` so that the model's RoPE reaches `length`."""
     ropes = [s for name, s in model.schemes.items() if name not in model._others]
     rope = max((s for s in ropes if isinstance(s, RoPE)), key=lambda s: s.scaling is not None)
     trained, reach = model.trained_length or 1, model.extended_length or model.trained_length or 1
     kind = _NAMES.get(type(rope.scaling))
     method = method or kind or METHODS[0]
-    _check(section, rope, kind, method)
     floor = reach if method == kind else trained
+    layers = list(zip(read_layer_types(section.settings) or (), model.layers, strict=False))
+    # The other scalings, and a YaRN that states no factor, would change with the stated length.
+    stays = kind is None or (kind == method and kind in ("yarn", "llama3") and _has_factor(section))
+    if length > floor and stays and _turns_in_windows_only(section, layers, reach):
+        section.set_length(length)
+        notes.say("no scaling is needed: every layer with RoPE has a window, so no distance is new")
+        return
+    _check(section, model, rope, kind, method)
     if length <= floor:
         raise too_short(model, length, floor)
-    if kind is None and _turns_in_windows_only(section, model):
-        section.set_length(length)
-        return ["no scaling is needed: only layers with a sliding window have positions"]
 
     values = _values(rope, method, trained, reach, length)
-    notes = _notes(rope, kind, method, values, trained)
+    _describe(rope, kind, method, values, trained, notes)
     if _takes_longrope_only(section):
         values = _as_longrope(section, rope, method, trained, length)
-        notes.append(f"{section.family.name} takes only longrope, so {method} is written as one")
+        notes.say(f"{section.family.name} takes only longrope, so {method} is written as one")
     if method == "yarn" != kind and section.family.uses("yarn_without_attention_factor"):
         values["attention_factor"] = 1.0
+    elif method == "yarn" == kind:
+        values |= _attention_factor(rope, values["factor"], notes)
+    by_type = {layer: model.schemes.get(name or "") for layer, name in layers}
+    split_by_type(section, {k: s for k, s in by_type.items() if isinstance(s, RoPE)})
     write_scaling(section, values, replacing=method != kind)
-    if section.family.name in _NEED_HEAD_DIM and not section.settings.has("head_dim"):
+    if section.family.needs_head_dim and not section.settings.has("head_dim"):
         section.values["head_dim"] = rope.dim
+    if section.family.needs_version_5 and not section.settings.has("rope_parameters"):
+        notes.warn(f"the result needs transformers 5: 4.57 refuses it in {section.family.name}")
     # transformers starts a dynamic scaling at this length.
     section.set_length(trained if method == "dynamic" else length)
     # A linear scaling has no key of its own for the trained length, which a reader needs.
     if section.settings.has(ORIGINAL) or method == "linear" or "long_factor" in values:
         section.values[ORIGINAL] = trained
-    return notes
 
 
 def too_short(model: ModelPositions, length: int, reach: int) -> InvalidValueError:
-    doubts = "".join(f" ({note})" for note in model.notes if "before the linear scaling" in note)
-    way = f", or set {ORIGINAL} to the trained length" if doubts else ""
+    way = ""
+    if "length" in model._assumed:
+        way = (
+            ". If its stated length is the one after its linear scaling, give --trained-length, "
+            f"or set {ORIGINAL} to the trained length"
+        )
     return InvalidValueError(
-        f"length is {length:,}, but the model already reaches {reach:,}{doubts}; give more{way}"
+        f"length is {length:,}, but the model already reaches {reach:,}; give more{way}"
     )
 
 
-def _check(section: Section, rope: RoPE, kind: str | None, method: str) -> None:
+def _check(
+    section: Section, model: ModelPositions, rope: RoPE, kind: str | None, method: str
+) -> None:
     family = section.family
-    if not family.scaled or family.name in _UNSCALABLE:
-        raise InvalidValueError(f"the code of {family.name} takes no RoPE scaling")
+    if "family" in model._assumed:
+        if own := [key for key in model.unused_keys if _OWN_SCALING.search(key)]:
+            raise InvalidValueError(
+                f"{family.name} has keys for a scaling of its own ({', '.join(own[:4])}), which "
+                "posenc does not know; set those by hand"
+            )
+        if not {"rope_theta", "rope_scaling", "rope_parameters"} & section.values.keys():
+            raise InvalidValueError(
+                f"nothing shows that the code of {family.name} reads rope_scaling; if it does, "
+                'add "rope_scaling": null to the config'
+            )
     if kind in _BUILT_IN and method != kind:
         raise InvalidValueError(
             f"method is {method!r}, but the weights depend on {rope.scaling}; leave the method "
@@ -92,15 +118,45 @@ def _check(section: Section, rope: RoPE, kind: str | None, method: str) -> None:
 
 def _takes_longrope_only(section: Section) -> bool:
     family = section.family
-    return family.rope_types.get("yarn") == "longrope" or family.uses("short_mscale")
+    return family.rope_types.get("yarn") == "longrope" or family.uses("long_mscale")
 
 
-def _turns_in_windows_only(section: Section, model: ModelPositions) -> bool:
-    """Whether the layers that see far have no positions, so that no distance will be new."""
-    layers = list(zip(read_layer_types(section.settings) or (), model.layers, strict=False))
-    return {kind for kind, name in layers if name} == {SLIDING} and any(
-        kind != SLIDING for kind, _ in layers
+def _has_factor(section: Section) -> bool:
+    return any(section.settings.has(f"{key}.factor") for key in ("rope_scaling", "rope_parameters"))
+
+
+def _turns_in_windows_only(
+    section: Section, layers: list[tuple[str, str | None]], reach: int
+) -> bool:
+    """Whether each layer with RoPE looks only at distances that the model already reaches."""
+    settings, key = section.settings, section.family.window
+    if settings.is_null(key or "sliding_window"):
+        return False
+    if settings.flag("use_sliding_window") is False:
+        return False
+    window = settings.integer(key or "sliding_window", low=0)
+    if key:
+        return bool(window) and (window or 0) <= reach
+    return {kind for kind, name in layers if name} == {SLIDING} and (window or 0) <= reach
+
+
+def _attention_factor(rope: RoPE, factor: float, notes: Notes) -> dict[str, float]:
+    """A stated attention factor follows the new factor if it is just what the formula gave."""
+    rule = cast(scaling.YaRN, rope.scaling)
+    if rule.attention_factor is None:
+        return {}
+    old, new = (
+        replace(rule, attention_factor=None, factor=each)._attention_factor()
+        for each in (rule.factor, factor)
     )
+    # Publishers round it to as few as three digits.
+    if abs(rope.attention_factor - old) < 5e-3 and rope.attention_factor != 1:
+        return {"attention_factor": new}
+    notes.say(
+        f"attention_factor stays at {rope.attention_factor:g}, as it was not YaRN's own; YaRN's "
+        f"would now be {new:.4f}"
+    )
+    return {}
 
 
 def _values(rope: RoPE, method: str, trained: int, reach: int, length: int) -> dict[str, Any]:
@@ -129,23 +185,21 @@ def _as_longrope(
     return values | lists | dict.fromkeys(gains, scaled.attention_factor)
 
 
-def _notes(
-    rope: RoPE, kind: str | None, method: str, values: dict[str, Any], trained: int
-) -> list[str]:
-    notes = []
+def _describe(
+    rope: RoPE, kind: str | None, method: str, values: dict[str, Any], trained: int, notes: Notes
+) -> None:
     factor = values.get("factor") or values["alpha"]
     old = getattr(rope.scaling, "factor", None)
     if kind == method:
-        notes.append(
+        notes.warn(
             f"existing scaling: {kind} is kept, and its factor goes from {old:g} to {factor:g}"
         )
     elif kind:
-        notes.append(
+        notes.warn(
             f"existing scaling: {kind} with factor {old:g} is replaced by {method} with factor "
             f"{factor:g}, counted from the trained length of {trained:,}; weights that were "
             f"tuned with {kind} will need tuning again. To keep it, leave --method out, or in "
             "Python pass method=None"
         )
     if method == "dynamic":
-        notes.append(f"{LENGTH} is the trained length, where a dynamic scaling sets in")
-    return notes
+        notes.say(f"{LENGTH} is the trained length, where a dynamic scaling sets in")

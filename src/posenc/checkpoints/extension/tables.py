@@ -10,6 +10,8 @@ from posenc.schemes.resize import resize_table
 from posenc.schemes.sinusoidal import Sinusoidal
 
 _TABLE_NAME = re.compile(r"(^|[._])(positions?|positional|pos|wpe)([._]|$)")
+# Tables by a coordinate on a page or in an image, which may happen to have the same shape.
+_ON_THE_PAGE = re.compile(r"(^|\.)([xyhw]|row|col)_position")
 
 
 @dataclass(frozen=True)
@@ -17,12 +19,14 @@ class Growth:
     """A table of `length` positions that gets `added` more.
 
     `part` is a word in the table's name, where a table of the same shape elsewhere must stay.
+    `others` names the further tables, of any width, that have a row for each position.
     """
 
     scheme: Learned | Sinusoidal
     length: int
     added: int
     part: str = ""
+    others: tuple[str, ...] = ()
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -30,7 +34,11 @@ class Growth:
 
     def fits(self, name: str, shape: Sequence[int]) -> bool:
         """Whether the tensor of this name and shape is such a table."""
-        return tuple(shape) == self.shape and self.part in name and bool(_TABLE_NAME.search(name))
+        if self.part not in name or not _TABLE_NAME.search(name) or _ON_THE_PAGE.search(name):
+            return False
+        if any(other in name for other in self.others):
+            return tuple(shape[:-1]) == self.shape[:1]
+        return tuple(shape) == self.shape
 
     def apply(self, table: Array) -> Array:
         """Learned rows are interpolated. Sinusoidal ones stay, and the formula gives the rest."""
