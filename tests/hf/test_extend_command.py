@@ -1,6 +1,7 @@
 """`posenc extend`."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -12,6 +13,8 @@ LLAMA = {"model_type": "llama", "max_position_embeddings": 2048, "rope_theta": 5
 YARN = {"rope_type": "yarn", "factor": 2.0, "original_max_position_embeddings": 2048}
 EXTENDED = {**LLAMA, "max_position_embeddings": 4096, "rope_scaling": YARN}
 LONGER = 100
+
+pytest_plugins = ["mock_hub"]
 
 
 @pytest.fixture(autouse=True)
@@ -118,6 +121,53 @@ def test_a_folder_is_the_model_that_hf_extend_gives(cli, tmp_path, family, dtype
         assert ours == theirs
 
 
+def test_every_variant_loads(cli, tmp_path):
+    variants = {None: {}, "fp16": {}, "bf16": {"max_shard_size": "20kB"}}
+    dtypes = {None: torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+    models = {
+        name: saved("gpt2", "short", dtypes[name], variant=name, **options)
+        for name, options in variants.items()
+    }
+    assert cli("extend", "short", "--length", LONGER, "-o", "long").code == 0
+    for name, model in models.items():
+        loaded = type(model).from_pretrained("long", variant=name, dtype=dtypes[name])
+        posenc.hf.extend(model, LONGER)
+        torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
+    models["bf16"].save_pretrained("stock", variant="bf16", **variants["bf16"])
+    index = "model.safetensors.index.bf16.json"
+    ours, theirs = (json.loads((tmp_path / name / index).read_text()) for name in ("long", "stock"))
+    assert ours["metadata"] == theirs["metadata"]
+
+
+def loading_line(cli, given):
+    done = cli("extend", given, "--length", LONGER, "-o", "it's long.json")
+    assert done.code == 0, done.err
+    return re.search("from transformers import .*", done.out)[0]
+
+
+@pytest.mark.parametrize("given", ["short", "short/config.json", "alone.json", "own code", "hub"])
+def test_the_printed_line_loads_the_extended_model(cli, tmp_path, request, monkeypatch, given):
+    model = saved("llama", "short")
+    shutil.copy("short/config.json", "alone.json")
+    if given == "own code":
+        code = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.LlamaForCausalLM"}
+        model.config.auto_map, given = code, "short"
+        model.config.save_pretrained("short")
+    elif given == "hub":
+        files = {f"text/{path.name}": data for path, data in contents(tmp_path / "short").items()}
+        hub, given = request.getfixturevalue("hub"), "team/model@v2/text"
+        hub.commit(files, branch="v2")
+        # transformers keeps one client, with the address that the hub had when it was made.
+        monkeypatch.setattr(transformers.utils.hub, "_hf_api", None, raising=False)
+    names = {"MODEL": "short"}
+    exec(loading_line(cli, given), names)
+    unextended = output(model, LONGER)
+    assert torch.equal(
+        output(names["model"], LONGER), output(posenc.hf.extend(model, LONGER), LONGER)
+    )
+    assert not torch.equal(output(model, LONGER), unextended)
+
+
 def test_a_table_of_the_same_shape_in_another_part_stays(cli):
     parts = tiny_model("bert"), transformers.BertLMHeadModel(tiny_config("bert", is_decoder=True))
     model = transformers.EncoderDecoderModel(encoder=parts[0], decoder=parts[1])
@@ -138,13 +188,10 @@ def test_a_folder_gets_the_tokenizer_and_no_stale_weights(cli, tmp_path):
     (short / "tokenizer_config.json").write_text(f'{{"model_max_length": {TRAINED}, "a": 1}}')
     (short / "sentence_bert_config.json").write_text('{"max_seq_length": 32}')
     (short / "1_Pooling" / "pytorch_model.bin").write_text("its only weights")
-    long.mkdir()
-    inode = long.stat().st_ino
     done = cli("extend", short, "--length", LONGER, "-o", long)
     assert "embeddings.position_embeddings.weight grows from 64 to 100 rows" in done.out
     old, new = ({str(p.relative_to(top)) for p in top.rglob("*")} for top in (short, long))
     assert old ^ new == {"pytorch_model.bin", "tf_model.h5"}
-    assert long.stat().st_ino == inode
     tokenizer = json.loads((long / "tokenizer_config.json").read_text())
     assert tokenizer == {"model_max_length": LONGER, "a": 1}
     assert json.loads((long / "sentence_bert_config.json").read_text()) == {
@@ -225,3 +272,4 @@ def test_whisper_tiny_from_the_hub_gets_a_longer_decoder(cli, published):
     assert not any(report.values())
     assert len(model.decoder.embed_positions.weight) == 896
     assert len(model.encoder.embed_positions.weight) == 1500
+    assert transformers.GenerationConfig.from_pretrained("long").max_length == 896

@@ -1,62 +1,164 @@
-"""Single files from the Hugging Face hub."""
+"""A model on the Hugging Face hub, read at one commit."""
 
-import re
-from pathlib import Path
+import functools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
 
 from posenc._errors import InvalidValueError
 from posenc._extras import require
+from posenc.checkpoints.hub_errors import explain, is_temporary
+from posenc.checkpoints.tables.tensor import ByteReader, file_reader
 
-_ID = re.compile(r"[\w][\w.-]{0,95}(/[\w][\w.-]{0,95})?", re.ASCII)
-_FILE_NAME = re.compile(r".*\.(json|gguf|safetensors|np[yz]|[ct]sv|txt|bin|pth?|ckpt|ya?ml)", re.I)
+T = TypeVar("T")
 
-
-def is_hub_id(source: str) -> bool:
-    """Whether `source` names a model on the hub. A path that exists never does."""
-    is_id = _ID.fullmatch(source) and not _FILE_NAME.fullmatch(source)
-    return bool(is_id) and not Path(source).exists()
-
-
-def fetch(hub_id: str, file_name: str) -> Path:
-    """The path of one file of a model in the local cache, downloaded if need be."""
-    hub = require(
-        "huggingface_hub", f"{hub_id} is not a file or folder, and reading it from the hub"
-    )
-    try:
-        if not isinstance(hub.try_to_load_from_cache(hub_id, file_name), str):
-            # Without a network this fails at once, where a download would retry for half a minute.
-            hub.get_hf_file_metadata(hub.hf_hub_url(hub_id, file_name))
-        return Path(hub.hf_hub_download(hub_id, file_name))
-    except Exception as error:  # The hub's errors, and its HTTP client's, share no other base.
-        raise InvalidValueError(explain(hub_id, file_name, error)) from error
+# Rows are asked for one at a time, and a request costs far more than these bytes do.
+_BLOCK = 2**21
+# Seconds before each further try, as in `hf_hub_download`.
+_WAITS = (1, 2, 4, 8, 8)
 
 
-def explain(hub_id: str, file_name: str, error: Exception) -> str:
-    errors = require("huggingface_hub.errors", "reading from the hub")
-    cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
-    status = getattr(getattr(cause, "response", None), "status_code", None)
-    if isinstance(cause, errors.GatedRepoError):
-        return (
-            f"{hub_id} is gated: accept its terms on the hub and run `hf auth login`, or give the "
-            f"path of its {file_name}"
+@dataclass
+class HubModel:
+    """A folder of a model's repository. The first request fixes the commit for all that follow.
+
+    Attributes:
+        name: What the user typed.
+        repository: The id alone, such as "openai/whisper-tiny".
+        revision: The branch, tag or commit, where one was named.
+        subfolder: The folder in the repository, or "". File names are relative to it.
+        unlisted: Why the hub gave no list of files, where `files` has only those in the cache.
+    """
+
+    name: str
+    repository: str
+    revision: str | None = None
+    subfolder: str = ""
+    unlisted: InvalidValueError | None = field(default=None, compare=False)
+    _commit: str | None = field(default=None, compare=False)
+
+    def fetch(self, file_name: str) -> Path:
+        """The path of one file in the local cache, downloaded if need be."""
+        client, file = self._client, self._in_repository(file_name)
+        revision = self._commit or self.revision
+
+        def download() -> Path:
+            if self._commit is None and self._cached(file_name) is None:
+                # Without a network this fails at once, where a download would retry for 23 s.
+                try:
+                    client.get_hf_file_metadata(
+                        client.hf_hub_url(self.repository, file, revision=revision)
+                    )
+                except Exception as error:
+                    if not is_temporary(error):
+                        raise
+            return Path(client.hf_hub_download(self.repository, file, revision=revision))
+
+        path = self._ask(download, file_name)
+        # The path is snapshots/COMMIT/FILE.
+        self._commit = path.parents[file.count("/")].name
+        return path
+
+    @functools.cached_property
+    def files(self) -> dict[str, int]:
+        """The size of every file. Where the hub does not list them, those that the cache has."""
+        try:
+            sizes = self._listing()
+        except InvalidValueError as error:
+            self.unlisted = error
+            sizes = self._cached_listing(error)
+        prefix = f"{self.subfolder}/" if self.subfolder else ""
+        return {name[len(prefix) :]: sizes[name] for name in sizes if name.startswith(prefix)}
+
+    def reader(self, file_name: str) -> ByteReader:
+        """A reader of one of `files`, which fetches only the parts that it is asked for."""
+        if cached := self._cached(file_name):
+            return file_reader(cached)
+        path = f"{self._info.id}@{self._commit}/{self._in_repository(file_name)}"
+        open_file = functools.partial(self._file_system.open, path, block_size=_BLOCK)
+        # The library would take the whole file, from a server that ignores ranges, for the part.
+        if len(self._ask(lambda: open_file(cache_type="none").read(1), file_name)) > 1:
+            raise InvalidValueError(
+                f"the hub did not send the part of {self.name}/{file_name} that was asked for; "
+                "download the file and give its path"
+            )
+        file = self._ask(lambda: open_file(cache_type="blockcache"), file_name)
+
+        def read(offset: int, size: int) -> bytes:
+            file.seek(offset)
+            data = bytes(file.read(size))
+            if len(data) != size:
+                raise EOFError("its reply was cut short")
+            return data
+
+        return lambda offset, size: self._ask(lambda: read(offset, size), file_name)
+
+    def _listing(self) -> dict[str, int]:
+        self._commit = self._info.sha
+        tree = functools.partial(self._client.HfApi().list_repo_tree, self._info.id, recursive=True)
+        entries = self._ask(lambda: list(tree(revision=self._commit)), "weights")
+        return {entry.path: entry.size for entry in entries if hasattr(entry, "size")}
+
+    def _cached_listing(self, error: InvalidValueError) -> dict[str, int]:
+        try:
+            snapshot = Path(
+                self._client.snapshot_download(
+                    self.repository,
+                    revision=self._commit or self.revision,
+                    local_files_only=True,
+                    # Or else it would insist that the cache has every file.
+                    ignore_patterns="*",
+                )
+            )
+        except (OSError, ValueError):
+            raise error from error.__cause__
+        self._commit = snapshot.name
+        files = filter(Path.is_file, snapshot.rglob("*"))
+        return {file.relative_to(snapshot).as_posix(): file.stat().st_size for file in files}
+
+    def _cached(self, file_name: str) -> Path | None:
+        path = self._client.try_to_load_from_cache(
+            self.repository, self._in_repository(file_name), revision=self._commit or self.revision
         )
-    if isinstance(cause, errors.EntryNotFoundError):
-        return (
-            f"{hub_id} has no {file_name} on the hub; download the file to read and give its path"
+        return Path(path) if isinstance(path, str) else None
+
+    def _in_repository(self, file_name: str) -> str:
+        return str(PurePosixPath(self.subfolder, file_name))
+
+    def _ask(self, request: Callable[[], T], file_name: str) -> T:
+        """Make a request, and turn its failure into a message.
+
+        The library retries some of its requests and not others. A failure that it has not already
+        spent that time on is retried here.
+        """
+        waits, deadline = list(_WAITS), time.monotonic() + sum(_WAITS)
+        while True:
+            try:
+                return request()
+            except Exception as error:  # The hub's errors and its HTTP client's share no base.
+                if not (waits and is_temporary(error) and time.monotonic() < deadline):
+                    raise InvalidValueError(explain(self, file_name, error)) from error
+            time.sleep(waits.pop(0))
+
+    @functools.cached_property
+    def _info(self) -> Any:
+        """The commit, and the full id, which `HfFileSystem` needs where "gpt2" was typed."""
+        request = functools.partial(
+            self._client.HfApi().model_info,
+            self.repository,
+            revision=self._commit or self.revision,
+            timeout=self._client.constants.HF_HUB_ETAG_TIMEOUT,
         )
-    local = f"{hub_id} is not a file or folder"
-    is_unknown = isinstance(cause, (errors.RepositoryNotFoundError, errors.HFValidationError))
-    if is_unknown or status in (401, 403, 404):
-        return (
-            f"{local}, and the hub has no such model that you may read; check the spelling, or for "
-            "a private model run `hf auth login`"
-        )
-    if isinstance(cause, errors.OfflineModeIsEnabled):
-        reason = "HF_HUB_OFFLINE is set"
-    elif status:
-        reason = f"it answered with HTTP {status}"
-    else:
-        reason = str(cause or error).partition("\n")[0] or type(cause).__name__
-    return (
-        f"{local}, is not in the cache, and the hub cannot be reached ({reason}); check the "
-        f"network, or give the path of its {file_name}"
-    )
+        return self._ask(request, "weights")
+
+    @functools.cached_property
+    def _file_system(self) -> Any:
+        # A shared instance would remember a failure for the rest of the process.
+        return self._client.HfFileSystem(skip_instance_cache=True)
+
+    @property
+    def _client(self) -> Any:
+        purpose = f"{self.name} is not a file or folder, and reading it from the hub"
+        return require("huggingface_hub", purpose)

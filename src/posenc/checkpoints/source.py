@@ -2,18 +2,27 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+from urllib.parse import unquote
 
 from posenc._errors import InvalidValueError
-from posenc.checkpoints import hub
+from posenc.checkpoints.hub import HubModel
 from posenc.checkpoints.tables import formats
 from posenc.checkpoints.text import FilePath
 
 CONFIG = "config.json"
 
 _LATER_SHARD = re.compile(r"-(?!00001)\d{5}-of-\d{5}\.gguf$")
+# The spelling of huggingface_hub. Its own parser is recent, and refuses an old id such as "gpt2".
+_HUB_ID = re.compile(
+    r"(?P<repository>\w[\w.-]{0,95}(/\w[\w.-]{0,95})?)"
+    r"(@(?P<revision>refs/(pr|convert)/[\w.-]+|\w[^/]*))?"
+    r"(?P<subfolder>(/(?!\.\.?(/|$))[^/]+)*)",
+    re.ASCII,
+)
+_FILE_NAME = re.compile(r".*\.(json|gguf|safetensors|np[yz]|[ct]sv|txt|bin|pth?|ckpt|ya?ml)", re.I)
 
 
 @dataclass(frozen=True)
@@ -26,16 +35,18 @@ class Source:
             any other JSON file, "gguf", "weights" for a file of weights with a config.json beside
             it, or "tensors" for any other file or folder of tensors.
         path: The file or folder. It means nothing for a model on the hub.
+        hub: The model on the hub, for that kind. All that is read through it is of one commit.
     """
 
     name: str
     kind: Literal["hub", "model", "config", "gguf", "weights", "tensors"]
     path: Path
+    hub: HubModel | None = field(default=None, compare=False)
 
     def config_path(self) -> Path:
         """The config that this source stands for. From the hub, only that file is downloaded."""
-        if self.kind == "hub":
-            return hub.fetch(self.name, CONFIG)
+        if self.hub:
+            return self.hub.fetch(CONFIG)
         if self.kind == "model":
             return self.path / CONFIG
         if self.kind == "weights":
@@ -58,8 +69,8 @@ def resolve(source: FilePath) -> Source:
             f"{name} is an address; give a hub id such as openai/whisper-tiny, or a local path"
         )
     path = Path(os.path.expanduser(name))
-    if isinstance(source, str) and hub.is_hub_id(source):
-        return Source(name, "hub", path)
+    if isinstance(source, str) and (hub := _hub_model(source)):
+        return Source(name, "hub", path, hub)
     if os.path.isdir(path):
         return _folder(name, path)
     file_format = formats.format_of(path)
@@ -68,6 +79,31 @@ def resolve(source: FilePath) -> Source:
     if formats.is_weights(path) and os.path.lexists(path.with_name(CONFIG)):
         return Source(name, "weights", path)
     return Source(name, "tensors" if formats.holds_tensors(path, file_format) else "config", path)
+
+
+def _hub_model(name: str) -> HubModel | None:
+    """The model that `name` stands for on the hub, or None where it is a path, mistyped or not."""
+    is_marked = name.startswith("hf://")
+    text = re.sub("^hf://(models/)?|/$", "", name) if is_marked else name
+    match = _HUB_ID.fullmatch(text)
+    if is_marked and (not match or re.match("(datasets|spaces|buckets)/", text)):
+        raise InvalidValueError(
+            f"{name} is not a model on the hub; write hf://org/name, with @revision and "
+            "/subfolder where needed"
+        )
+    if not match or os.path.lexists(name):
+        return None
+    revision, subfolder = match["revision"], match["subfolder"][1:]
+    # A folder named like an org must not hide its models, but a longer path in it is a typo.
+    is_in_a_folder = subfolder and not revision and os.path.isdir(name.partition("/")[0])
+    if not is_marked and (is_in_a_folder or _FILE_NAME.fullmatch(name)):
+        return None
+    if _FILE_NAME.fullmatch(subfolder):
+        raise InvalidValueError(
+            f"{name} is one file on the hub; give its folder, {name.rpartition('/')[0]}, or "
+            "download the file and give its path"
+        )
+    return HubModel(name, match["repository"], revision and unquote(revision), subfolder)
 
 
 def _folder(name: str, path: Path) -> Source:

@@ -1,49 +1,163 @@
-"""The files that make up a model, in a folder or on the hub."""
+"""The files of a model, in a folder or on the hub, and which of them a longer model gets."""
 
-from collections.abc import Iterable
-from pathlib import Path
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
 
 from posenc._errors import InvalidValueError
-from posenc._extras import require
-from posenc.checkpoints import hub
+from posenc._files import is_inside
+from posenc._staging import PREFIX
 from posenc.checkpoints.source import CONFIG, Source
+from posenc.checkpoints.tables.formats import INDEX, WEIGHTS
+from posenc.checkpoints.tables.read import shards
+from posenc.checkpoints.text import read_json
 
-# Further copies of the weights, which would keep the old length.
-_OTHER_FORMATS = ("*.h5", "*.msgpack", "*.onnx", "*.ot", "*.tflite", "*.gguf", "*.pt", "*.pth")
-# sentence-transformers keeps its pooling in numbered folders.
-_MODULES = "[0-9]_*/*"
+_NOT_THE_MODEL = re.compile(rf"\.(git|hg|svn|cache)|{re.escape(PREFIX)}.*\.(lock|partial)")
+# Formats that carry their own positions and length, as files and as their usual folders.
+_EXPORT = re.compile(
+    r".*\.(onnx([._]data.*)?|ort|gguf|tflite|mlmodelc?|mlpackage|pte|engine|llamafile)"
+    r"|openvino_.*model.*\.(xml|bin)|onnx|openvino|coreml"
+)
+# Copies of the weights that posenc cannot rewrite, with their indexes, and an optimizer's state.
+_OTHER_WEIGHTS = re.compile(
+    r"((pytorch|tf|flax|rust)_)?model([.-].*)?\.(bin|h5|msgpack|ot|pth?|ckpt)([.-].*)?"
+    r"|optimizer\.(pt|bin)"
+)
+_DEFAULT_WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
 
 
-def model_files(source: Source) -> tuple[Path, list[Path]]:
-    """The model's folder, and its files with one copy of the weights. A hub id is downloaded."""
+@dataclass
+class ModelFolder:
+    """What is to be copied. Names are relative to the model's folder, with "/" between parts.
+
+    Attributes:
+        root: The folder. For a model on the hub it has the files only after `download`.
+        files: The size of each file.
+        folders: The subfolders of a local model, empty ones too, each after its parent.
+        left_out: The names that are not copied, by the reason.
+    """
+
+    source: Source
+    root: Path
+    files: dict[str, int] = field(default_factory=dict)
+    folders: list[str] = field(default_factory=list)
+    left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def leave_out(self, name: str, reason: str) -> None:
+        """Drop a file, or a folder with all that it holds."""
+
+        def stays(other: str) -> bool:
+            return not f"{other}/".startswith(f"{name}/")
+
+        self.files = {file: size for file, size in self.files.items() if stays(file)}
+        self.folders = list(filter(stays, self.folders))
+        self.left_out[reason].append(name)
+
+    def main_weights(self) -> list[str]:
+        """The safetensors files that load by default; failing those, their variants or others."""
+        names = [name for name in self.files if "/" not in name and name.endswith(".safetensors")]
+        variants = [name for name in names if name.startswith("model")]
+        others = [] if any(name.startswith("pytorch_model") for name in self.files) else names
+        return list(filter(_DEFAULT_WEIGHTS.fullmatch, names)) or variants or others
+
+    def own_files(self) -> list[str]:
+        """The files that no other config describes, as that of a checkpoint in a subfolder does."""
+        parts = tuple(name.removesuffix(CONFIG) for name in self.files if f"/{CONFIG}" in name)
+        return [name for name in self.files if not name.startswith(parts)]
+
+    def download(self) -> None:
+        """Fetch a model from the hub, the small files first so that a refusal comes early."""
+        if self.source.hub:
+            for name in sorted(self.files, key=self.files.__getitem__):
+                self.source.hub.fetch(name)
+
+    def notes(self) -> list[str]:
+        notes = [f"left out {', '.join(names)}: {why}" for why, names in self.left_out.items()]
+        if self.source.hub and self.source.hub.unlisted:
+            notes.append(
+                "the hub did not list the model's files, so only those in the cache were copied: "
+                + ", ".join(sorted(self.files))
+            )
+        return notes
+
+
+def list_folder(source: Source, *, tables_grow: bool) -> ModelFolder:
+    """List a model's files, and refuse a model that cannot be copied. No weights are downloaded."""
     config = source.config_path()
-    if source.kind == "hub":
-        _download(source.name)
-    folder = config.parent
-    files = _wanted(sorted(filter(Path.is_file, [*folder.iterdir(), *folder.glob(_MODULES)])))
-    if config.name != CONFIG or not {file.suffix for file in files} & {".safetensors", ".bin"}:
-        raise InvalidValueError(
-            f"{source.name} has no weights to copy; give the model's folder or hub id, or for the "
-            "config alone, give -o a name that ends in .json"
+    folder = ModelFolder(source, config.parent)
+    if source.hub:
+        folder.files = dict(source.hub.files)
+    elif has_weights(config):
+        _walk(folder, "", [folder.root])
+    _check_weights(folder, tables_grow)
+    for name in [*folder.folders, *folder.files]:
+        if name in folder.files or name in folder.folders:
+            _leave_out_if_stale(folder, name, tables_grow)
+    return folder
+
+
+def has_weights(config: Path) -> bool:
+    """Whether a local config is that of a whole model, with weights beside it."""
+    return config.name == CONFIG and any(map(_is_weights, os.listdir(config.parent)))
+
+
+def _is_weights(name: str) -> bool:
+    is_weights = name.endswith((".safetensors", ".bin")) and name != "training_args.bin"
+    return is_weights and "/" not in name
+
+
+def _walk(folder: ModelFolder, prefix: str, above: list[Path]) -> None:
+    """Links are followed, so that the copy does not depend on the source, as a snapshot's would."""
+    for path in sorted(above[-1].iterdir()):
+        name = prefix + path.name
+        if _NOT_THE_MODEL.fullmatch(path.name):
+            folder.left_out["no part of the model"].append(name)
+        elif not os.path.exists(path):
+            folder.left_out["a link that leads nowhere"].append(name)
+        elif not os.access(path, os.R_OK):
+            raise InvalidValueError(f"{path} may not be read; change its mode, or move it away")
+        elif path.is_file():
+            folder.files[name] = path.stat().st_size
+        elif not path.is_dir():
+            folder.left_out["not a regular file"].append(name)
+        elif any(is_inside(each, path) for each in above):
+            folder.left_out["a link to a folder that holds it"].append(name)
+        else:
+            folder.folders.append(name)
+            _walk(folder, f"{name}/", [*above, path])
+
+
+def _check_weights(folder: ModelFolder, tables_grow: bool) -> None:
+    name, hub = folder.source.name, folder.source.hub
+    unlisted = hub.unlisted if hub else None
+    if not any(map(_is_weights, folder.files)):
+        raise unlisted or InvalidValueError(
+            f"{name} has no weights to copy; give the model's folder or hub id, or for the config "
+            "alone, give -o a name that ends in .json"
         )
-    return folder, files
+    if tables_grow and not folder.main_weights():
+        raise unlisted or InvalidValueError(
+            f"{name} has no .safetensors weights, and its position table must grow, which extend "
+            "does in no other kind; load the model, call posenc.hf.extend on it, and save it"
+        )
+    index = INDEX if folder.main_weights() else "pytorch_model.bin.index.json"
+    if index in folder.files and WEIGHTS not in folder.files:
+        path = hub.fetch(index) if hub else folder.root / index
+        for shard in sorted(set(shards(read_json(path), path)) - folder.files.keys()):
+            raise unlisted or InvalidValueError(
+                f"{name} lacks the shard {shard}, which {index} lists; download the model again"
+            )
 
 
-def _download(hub_id: str) -> None:
-    client = require("huggingface_hub", "downloading a model")
-    try:
-        names = [Path(name) for name in client.list_repo_files(hub_id)]
-    except Exception as error:  # The hub's errors, and its HTTP client's, share no other base.
-        raise InvalidValueError(
-            f"the hub does not list the files of {hub_id} ({type(error).__name__}); check the "
-            "network, or give the model's folder"
-        ) from error
-    for name in _wanted(name for name in names if len(name.parts) == 1 or name.match(_MODULES)):
-        hub.fetch(hub_id, name.as_posix())
-
-
-def _wanted(files: Iterable[Path]) -> list[Path]:
-    files = list(files)
-    safe = {file.parent for file in files if file.match("model*.safetensors")}
-    files = [file for file in files if not (file.match("pytorch_model*") and file.parent in safe)]
-    return [file for file in files if not any(map(file.match, (".*", *_OTHER_FORMATS)))]
+def _leave_out_if_stale(folder: ModelFolder, name: str, tables_grow: bool) -> None:
+    parts = PurePosixPath(name).parts
+    export = next((at for at, part in enumerate(parts) if _EXPORT.fullmatch(part)), None)
+    if export is not None:
+        reason = "exported at the old length; export the new folder again"
+        folder.leave_out("/".join(parts[: export + 1]), reason)
+    elif name == "original/params.json":
+        folder.leave_out("original", "the publisher's own format, at the old length")
+    elif tables_grow and "/" not in name and _OTHER_WEIGHTS.fullmatch(name):
+        folder.leave_out(name, "made for the old table, in a format that extend does not rewrite")

@@ -1,28 +1,26 @@
 """An extension on disk: one config file, or a new model folder. Either is whole or absent."""
 
-import contextlib
 import json
 import os
-import secrets
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from posenc._errors import InvalidValueError
-from posenc._files import atomic_write, check_destination
-from posenc.checkpoints.extension import weights
-from posenc.checkpoints.extension.folder import model_files
+from posenc._files import (
+    atomic_folder,
+    atomic_write,
+    check_destination,
+    check_new_folder,
+    is_inside,
+)
+from posenc.checkpoints.extension import limits, weights
+from posenc.checkpoints.extension.folder import ModelFolder, has_weights, list_folder
+from posenc.checkpoints.extension.loading import loading_note
 from posenc.checkpoints.extension.plan import Extension
 from posenc.checkpoints.source import CONFIG, Source
 from posenc.checkpoints.text import read_json
-
-_INDEX = "model.safetensors.index.json"
-# Text that was still cut at the old length would hide the extension.
-_INPUT_LIMITS = {
-    "tokenizer_config.json": "model_max_length",
-    "sentence_bert_config.json": "max_seq_length",
-}
 
 Advance = Callable[[float], None]
 
@@ -46,84 +44,88 @@ def _write_config(extension: Extension, source: Source, target: Path, force: boo
             f"{extension.name} has a learned table, so its weights change too; give -o the name "
             "of a new folder"
         )
-    if target.is_symlink() and "snapshots" in target.absolute().parts:
-        raise InvalidValueError(
-            f"{target} is in the hub's cache, which must match the hub; write somewhere else"
-        )
-    if not force and target.is_file() and target.stat().st_size:
-        what = "is the source" if target.samefile(source.config_path()) else "exists"
-        raise InvalidValueError(f"{target} {what}; give another name, or --force to replace it")
-    _write_json(target, extension.config)
+    config = source.config_path()
+    if check_destination(target).exists() and target.stat().st_size:
+        _check_replacing(extension, config, target, force)
+    notes = []
     if extension.growths:
-        return ["if the weights hold a copy of the table, it must grow too: give -o a new folder"]
-    return []
+        notes.append(
+            "if the weights hold a copy of the table, it must grow too: give -o a new folder"
+        )
+    if source.hub:
+        notes.append(
+            "any length limit of the tokenizer or of generation stays; -o FOLDER raises it"
+        )
+    elif has_weights(config):
+        others = sorted(set(os.listdir(config.parent)) - {CONFIG, target.name})
+        notes += limits.review(config.parent, others, extension, change=False)[1]
+    if "model_type" in extension.config:
+        notes.append(loading_note(extension.config, source, target))
+    with atomic_write(target) as file:
+        file.write(_encoded(extension.config))
+    return notes
+
+
+def _check_replacing(extension: Extension, config: Path, target: Path, force: bool) -> None:
+    is_in_source = has_weights(config) and is_inside(target, config.parent)
+    # An earlier result may lie in the model's folder. The tokenizer and the like must stay.
+    if is_in_source and not _is_config_of(target, extension):
+        raise InvalidValueError(
+            f"{target} is part of the source, and is not its config; give another name"
+        )
+    if not force:
+        what = "is the source" if target.samefile(config) else "exists"
+        raise InvalidValueError(f"{target} {what}; give another name, or --force to replace it")
+
+
+def _is_config_of(path: Path, extension: Extension) -> bool:
+    try:
+        value = read_json(path)
+    except InvalidValueError:
+        return False
+    return isinstance(value, dict) and value.get("model_type") == extension.config.get("model_type")
 
 
 def _write_folder(
     extension: Extension, source: Source, target: Path, advance: Advance
 ) -> list[str]:
-    with _new_folder(target) as new:
-        old, files = model_files(source)
-        tables = weights.find_tables(old, files, extension)
-        total = sum(file.stat().st_size for file in files)
-        if total > (free := shutil.disk_usage(new).free):
-            raise InvalidValueError(
-                f"cannot write {target}: it needs {total:,} bytes and the disk has {free:,} free; "
-                "write elsewhere"
-            )
-        for file in files:
-            copy = new / file.relative_to(old)
-            copy.parent.mkdir(exist_ok=True)
-            weights.copy(file, copy, tables)
-            advance(file.stat().st_size / total)
-        _write_json(new / CONFIG, extension.config)
-        if tables and (new / _INDEX).exists():
-            _write_json(new / _INDEX, weights.recounted(read_json(old / _INDEX), tables))
-        grown = [
-            f"{table.name} grows from {table.shape[0]:,} to {table.shape[0] + growth.added:,} rows"
-            for table, growth in tables.items()
-        ]
-        return [*grown, *_raise_input_limits(old, new, extension.length)]
+    old = list_folder(source, tables_grow=bool(extension.growths))
+    folders = [old.root / name for name in ("", *old.folders)]
+    check_new_folder(target, sum(old.files.values()), sources=folders)
+    old.download()
+    tables, notes = weights.grow_tables(old, extension)
+    others = [name for name in old.files if name != CONFIG]
+    changed, limit_notes = limits.review(old.root, others, extension, change=True)
+    changed |= {**weights.recounted_indexes(old, tables), CONFIG: extension.config}
+    total = sum(old.files.values())
+    with atomic_folder(target, last=CONFIG) as new:
+        for name in old.folders:
+            (new / name).mkdir()
+        for name, size in old.files.items():
+            (new / name).parent.mkdir(parents=True, exist_ok=True)
+            if name in changed:
+                (new / name).write_bytes(_encoded(changed[name]))
+            elif name in tables:
+                weights.rewrite(old.root / name, new / name, tables[name])
+            else:
+                shutil.copyfile(old.root / name, new / name)
+            advance(size / total)
+        # The hub has no modes: those in its cache say nothing of the model.
+        if not source.hub:
+            notes += _copy_modes(old, new)
+    return [*notes, *limit_notes, *old.notes()]
 
 
-@contextlib.contextmanager
-def _new_folder(target: Path) -> Iterator[Path]:
-    """A folder that takes the name `target` only if the block ends without an exception."""
-    real = Path(os.path.realpath(target))
-    if real.exists() and not (real.is_dir() and not any(real.iterdir())):
-        raise InvalidValueError(
-            f"{target} exists; give -o a new folder for the whole model, or a name that ends in "
-            ".json for the config alone"
-        )
-    if not real.exists():
-        check_destination(target)
-    # An empty folder is filled, not replaced: it may be a mount point, or a shell may be in it.
-    partial = (real if real.exists() else real.parent) / f".posenc-{secrets.token_hex(6)}.partial"
+def _copy_modes(old: ModelFolder, new: Path) -> list[str]:
     try:
-        partial.mkdir()
-        yield partial
-        if partial.parent != real:
-            partial.rename(real)
-            return
-        # Without its config, a folder is no model.
-        for entry in sorted(partial.iterdir(), key=lambda entry: entry.name == CONFIG):
-            entry.rename(real / entry.name)
+        for name in (*old.files, *old.folders):
+            # Without the right to write in a folder, its owner could not clear away a failed copy.
+            least = 0 if name in old.files else 0o700
+            (new / name).chmod((old.root / name).stat().st_mode & 0o777 | least)
     except OSError as error:
-        raise InvalidValueError(
-            f"cannot write {target}: {error.strerror or error}; nothing was changed"
-        ) from error
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        return [f"the files do not keep their modes, which this disk refuses: {error.strerror}"]
+    return []
 
 
-def _raise_input_limits(old: Path, new: Path, length: int) -> Iterator[str]:
-    for name, key in _INPUT_LIMITS.items():
-        settings = read_json(old / name) if (old / name).is_file() else None
-        if isinstance(settings, dict) and type(settings.get(key)) is int and settings[key] < length:
-            _write_json(new / name, {**settings, key: length})
-            yield f"{key} in {name} goes from {settings[key]:,} to {length:,}"
-
-
-def _write_json(path: Path, value: Any) -> None:
-    with atomic_write(path) as file:
-        file.write(f"{json.dumps(value, indent=2)}\n".encode())
+def _encoded(value: Any) -> bytes:
+    return f"{json.dumps(value, indent=2)}\n".encode()

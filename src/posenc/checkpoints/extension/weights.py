@@ -1,74 +1,98 @@
 """Weights copied with their position tables grown. No other tensor is held in memory."""
 
 import json
-import shutil
-from pathlib import Path
-from typing import Any, BinaryIO
+import re
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from posenc._backends import FLOATS
 from posenc._errors import InvalidValueError
 from posenc._extras import require
+from posenc.checkpoints.extension.folder import ModelFolder
 from posenc.checkpoints.extension.plan import Extension
-from posenc.checkpoints.extension.tables import Growth, growth_of
+from posenc.checkpoints.extension.tables import growth_of
 from posenc.checkpoints.source import resolve
+from posenc.checkpoints.tables.formats import is_index
 from posenc.checkpoints.tables.read import list_tensors
 from posenc.checkpoints.tables.tensor import Tensor, file_reader
+from posenc.checkpoints.text import read_json
 
 _PIECE = 2**22
+_TENSOR_FILES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".h5", ".msgpack", ".npz")
+# transformers puts a variant's name after "index", and diffusers once put it first.
+_INDEX = re.compile(r".*\.safetensors\.index(\.[^/]+)?\.json")
 
-Tables = dict[Tensor, Growth]
+
+class Table(NamedTuple):
+    """A stored table, its values at the new length, and the number of rows that they add."""
+
+    tensor: Tensor
+    values: np.ndarray
+    added: int
 
 
-def find_tables(folder: Path, files: list[Path], extension: Extension) -> Tables:
-    """The tensors in a model's files that must grow."""
+# The tables that grow, by the name of their file.
+Tables = dict[str, list[Table]]
+
+
+def grow_tables(folder: ModelFolder, extension: Extension) -> tuple[Tables, list[str]]:
+    """Grow the tables of the main weights and of every variant, and return them with notes.
+
+    A variant whose table cannot grow is left out of `folder`.
+    """
     if not extension.growths:
-        return {}
-    if not any(file.suffix == ".safetensors" for file in files):
-        raise InvalidValueError(
-            f"{folder} has no .safetensors weights, and extend rewrites no other kind; load the "
-            "model, call posenc.hf.extend on it, and save it"
-        )
+        return {}, []
     tables = {
-        tensor: growth
-        for tensor in list_tensors(resolve(folder)).values()
-        if (growth := growth_of(extension.growths, tensor.name, tensor.shape))
+        name: [
+            _grown(tensor, extension)
+            for tensor in _tensors(folder, name)
+            if growth_of(extension.growths, tensor.name, tensor.shape)
+        ]
+        for name in folder.main_weights()
     }
-    if extension.needs_weights and not tables:
+    main = [table for each in tables.values() for table in each]
+    if extension.needs_weights and not main:
         raise InvalidValueError(
-            f"the weights in {folder} hold no position table that fits its config's "
+            f"the weights of {folder.source.name} hold no position table that fits its config's "
             f"{extension.growths[0].scheme}; check that they belong together"
         )
-    return tables
+    for name in folder.own_files():
+        if name.endswith(".safetensors") and name not in tables:
+            try:
+                copies = [each for each in _tensors(folder, name) if _is_copy(each, main)]
+                tables[name] = [_grown(tensor, extension) for tensor in copies]
+            except InvalidValueError as error:
+                folder.leave_out(name, str(error))
+    notes = _notes(folder, tables) if main else []
+    return {name: each for name, each in tables.items() if each}, notes
 
 
-def copy(source: Path, target: Path, tables: Tables) -> None:
-    """Copy any file of a model, growing those of `tables` that it holds."""
-    own = {tensor: growth for tensor, growth in tables.items() if Path(tensor.file) == source}
-    if not own:
-        shutil.copyfile(source, target)
-        return
-    with open(target, "xb") as file:
-        _rewrite(source, file, own)
+def recounted_indexes(folder: ModelFolder, tables: Tables) -> dict[str, Any]:
+    """Each index of shards whose tables grow, with its totals brought up to date."""
+    indexes = {}
+    for name in filter(_INDEX.fullmatch, folder.own_files() if tables else ()):
+        index = read_json(folder.root / name)
+        totals = index.get("metadata") if is_index(index) else None
+        if not isinstance(totals, dict):
+            continue
+        for shard in set(map(str, index["weight_map"].values())):
+            for tensor, values, _ in tables.get(str(PurePosixPath(name).parent / shard), ()):
+                for key, unit in (("total_parameters", 1), ("total_size", values.itemsize)):
+                    if isinstance(totals.get(key), int):
+                        totals[key] += (values.size - tensor.size) * unit
+                        indexes[name] = index
+    return indexes
 
 
-def recounted(index: dict[str, Any], tables: Tables) -> dict[str, Any]:
-    """The index of a sharded model, with its totals brought up to date."""
-    totals = index.get("metadata")
-    for tensor, growth in tables.items():
-        for key, unit in (("total_parameters", 1), ("total_size", FLOATS[tensor.dtype])):
-            if isinstance(totals, dict) and isinstance(totals.get(key), int):
-                totals[key] += growth.added * growth.scheme.dim * unit
-    return index
-
-
-def _rewrite(path: Path, file: BinaryIO, tables: Tables) -> None:
+def rewrite(path: Path, target: Path, tables: list[Table]) -> None:
+    """Copy a safetensors file, with the new values of its `tables`."""
     # list_tensors has checked the header. The format's library would hold the whole file twice.
     read = file_reader(path)
     origin = 8 + int.from_bytes(read(0, 8), "little")
     header = json.loads(read(8, origin - 8))
-    grown = {tensor.name: _grown(tensor, growth) for tensor, growth in tables.items()}
+    grown = {table.tensor.name: table.values for table in tables}
     spans = {
         name: entry["data_offsets"] for name, entry in header.items() if name != "__metadata__"
     }
@@ -82,22 +106,62 @@ def _rewrite(path: Path, file: BinaryIO, tables: Tables) -> None:
 
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
-    file.write(len(text).to_bytes(8, "little") + text)
-    for name in order:
-        if name in grown:
-            file.write(grown[name].tobytes())
-            continue
-        first, last = spans[name]
-        for start in range(first, last, _PIECE):
-            file.write(read(origin + start, min(_PIECE, last - start)))
+    with open(target, "xb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name in order:
+            if name in grown:
+                file.write(grown[name].tobytes())
+                continue
+            first, last = spans[name]
+            for start in range(first, last, _PIECE):
+                file.write(read(origin + start, min(_PIECE, last - start)))
 
 
-def _grown(tensor: Tensor, growth: Growth) -> np.ndarray:
+def _tensors(folder: ModelFolder, name: str) -> list[Tensor]:
+    return list(list_tensors(resolve(folder.root / name)).values())
+
+
+def _is_copy(tensor: Tensor, tables: list[Table]) -> bool:
+    """Whether a tensor is one of `tables` again, perhaps saved without the base model's prefix."""
+    for table, _, _ in tables:
+        short, long = sorted((tensor.name, table.name), key=len)
+        if short == long or (long.endswith(f".{short}") and tensor.shape == table.shape):
+            return True
+    return False
+
+
+def _grown(tensor: Tensor, extension: Extension) -> Table:
     if tensor.dtype not in FLOATS:
         raise InvalidValueError(
             f"{tensor.label} has dtype {tensor.dtype}; extend the model before it is quantised"
         )
+    growth = growth_of(extension.growths, tensor.name, tensor.shape)
+    if growth is None:
+        raise InvalidValueError(
+            f"{tensor.label} has shape {tensor.shape}, which does not fit the config"
+        )
     dtype = tensor.dtype
     if dtype == "bfloat16":
         dtype = require("ml_dtypes", "resizing a bfloat16 table").bfloat16
-    return np.asarray(growth.apply(tensor.read()).astype(dtype))
+    return Table(tensor, np.asarray(growth.apply(tensor.read()).astype(dtype)), growth.added)
+
+
+def _notes(folder: ModelFolder, tables: Tables) -> list[str]:
+    places: dict[str, list[str]] = {}
+    for name, each in tables.items():
+        for tensor, _, added in each:
+            rows = tensor.shape[0]
+            change = f"{tensor.name} grows from {rows:,} to {rows + added:,} rows"
+            places.setdefault(change, []).append(name)
+    notes = [f"{change} in {', '.join(names)}" for change, names in places.items()]
+    # Only the files in `tables` were searched for a table.
+    others = [
+        name
+        for name in folder.files
+        if name.endswith(_TENSOR_FILES) and name not in (*tables, "training_args.bin")
+    ]
+    if others:
+        notes.append(
+            f"copied unchanged, so any position table there keeps its length: {', '.join(others)}"
+        )
+    return notes

@@ -1,13 +1,13 @@
 """The tensors of a file, a model folder or a model on the hub."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 from posenc import _checks
 from posenc._errors import InvalidValueError
-from posenc.checkpoints import hub
+from posenc.checkpoints.hub import HubModel
 from posenc.checkpoints.source import Source
-from posenc.checkpoints.tables import hub as table_hub
 from posenc.checkpoints.tables.choice import choose, listed, position_tables
 from posenc.checkpoints.tables.csv import list_csv
 from posenc.checkpoints.tables.formats import INDEX, WEIGHTS, format_of, is_index, weight_files
@@ -17,6 +17,9 @@ from posenc.checkpoints.tables.safetensors import list_safetensors
 from posenc.checkpoints.tables.tensor import Tensor, file_reader
 from posenc.checkpoints.tables.torch import list_torch
 from posenc.checkpoints.text import read_json
+
+# One copy of a model's weights, the most direct first. diffusers has another name for "model".
+_HUB_WEIGHTS = (WEIGHTS, INDEX, r"\w+\.safetensors\.index\.json", r"\w+\.safetensors")
 
 
 def find_tables(source: Source, name: str | None = None) -> list[Tensor]:
@@ -49,8 +52,8 @@ def list_tensors(source: Source) -> dict[str, Tensor]:
 
     Of a binary format only the headers are read here.
     """
-    if source.kind == "hub":
-        return _list_hub(source.name)
+    if source.hub:
+        return _list_hub(source.hub)
     if not source.path.is_dir():
         return _list_file(source.path)
     files = weight_files(source.path)
@@ -76,8 +79,8 @@ def _list_file(path: Path, *, shard: bool = False) -> dict[str, Tensor]:
     if kind == "json" and not shard:
         value = read_table_json(path)
         if is_index(value):
-            shards = _shards(value, path)
-            return _merge([_list_file(path.with_name(name), shard=True) for name in shards])
+            names = shards(value, path)
+            return _merge([_list_file(path.with_name(name), shard=True) for name in names])
         if holds_tables(value):
             return list_json(value, path)
     raise InvalidValueError(
@@ -86,33 +89,27 @@ def _list_file(path: Path, *, shard: bool = False) -> dict[str, Tensor]:
     )
 
 
-def _list_hub(hub_id: str) -> dict[str, Tensor]:
-    whole = None if table_hub.cached(hub_id, INDEX) else _list_hub_file(hub_id, WEIGHTS)
-    if whole is not None:
-        return whole
-    if not table_hub.cached(hub_id, INDEX) and table_hub.remote_file(hub_id, INDEX) is None:
-        raise InvalidValueError(
-            f"{hub_id} has no {WEIGHTS} on the hub; download its weights and give their path"
+def _list_hub(model: HubModel) -> dict[str, Tensor]:
+    found = (list(filter(re.compile(pattern).fullmatch, model.files)) for pattern in _HUB_WEIGHTS)
+    names = next(filter(None, found), None)
+    if not names:
+        raise model.unlisted or InvalidValueError(
+            f"{model.name} has no {WEIGHTS} on the hub; download its weights and give their path"
         )
-    index = hub.fetch(hub_id, INDEX)
-    parts = []
-    for name in _shards(read_json(index), index):
-        part = _list_hub_file(hub_id, name)
-        if part is None:
-            raise InvalidValueError(f"{hub_id} lists the shard {name}, which the hub does not have")
-        parts.append(part)
-    return _merge(parts)
-
-
-def _list_hub_file(hub_id: str, name: str) -> dict[str, Tensor] | None:
-    path = table_hub.cached(hub_id, name)
-    found = (
-        (path.stat().st_size, file_reader(path)) if path else table_hub.remote_file(hub_id, name)
+    if names[0].endswith(".json"):
+        index = model.fetch(names[0])
+        names = shards(read_json(index), index)
+    for name in sorted(set(names) - model.files.keys()):
+        raise model.unlisted or InvalidValueError(
+            f"{model.name} lists the shard {name}, which the hub does not have"
+        )
+    return _merge(
+        [list_safetensors(model.name, model.files[name], model.reader(name)) for name in names]
     )
-    return list_safetensors(hub_id, *found) if found else None
 
 
-def _shards(index: Any, path: Path) -> list[str]:
+def shards(index: Any, path: Path) -> list[str]:
+    """The names of the files that an index lists."""
     names: list[Any] = list(index["weight_map"].values()) if is_index(index) else [None]
     for name in names:
         if not isinstance(name, str) or name in ("", "..") or Path(name).name != name:

@@ -1,0 +1,97 @@
+"""What a failed request to the hub means."""
+
+import errno
+from typing import TYPE_CHECKING
+
+from posenc._extras import require
+
+if TYPE_CHECKING:
+    from posenc.checkpoints.hub import HubModel
+
+_TEMPORARY_STATUSES = (408, 429, 500, 502, 503, 504)
+# A reply that was cut off. These go by name, since the HTTP client depends on the hub's release.
+_CUT_OFF = ("RemoteProtocolError", "ReadError", "ChunkedEncodingError")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def is_temporary(error: Exception) -> bool:
+    """Whether the hub was reached, and the same request may succeed in a moment."""
+    cause = _cause(error)
+    return _status(cause) in _TEMPORARY_STATUSES or type(cause).__name__ in _CUT_OFF
+
+
+def explain(model: "HubModel", file_name: str, error: Exception) -> str:
+    """The cause and the way out. Until the hub is seen to have it, a name may be a path's typo."""
+    errors = require("huggingface_hub.errors", "reading from the hub")
+    name, revision, cause = model.name, model.revision, _cause(error)
+    status, local = _status(cause), f"{name} is not a file or folder"
+    instead = f"give the path of its {file_name}"
+    if _is_bad_token(cause):
+        return (
+            f"{local}, and the hub does not accept your token; run `hf auth login`, or correct or "
+            "unset HF_TOKEN"
+        )
+    if isinstance(cause, errors.GatedRepoError):
+        return f"{name} is gated: accept its terms on the hub and run `hf auth login`, or {instead}"
+    if isinstance(cause, errors.RevisionNotFoundError):
+        return (
+            f"{name}: the model has no revision {revision or 'main'} on the hub; after the @, give "
+            "one of its branches, tags or commits"
+        )
+    if status and isinstance(cause, errors.EntryNotFoundError):
+        return (
+            f"{name} has no {file_name} on the hub; name the subfolder that has one, as in "
+            "org/name/subfolder, or download the file to read and give its path"
+        )
+    if status in (401, 404) or isinstance(cause, errors.HFValidationError):
+        # A mirror of the hub may answer 404 without saying which part it lacks.
+        is_vague = not isinstance(cause, errors.RepositoryNotFoundError)
+        parts = {"model": True, "revision": revision, "subfolder": model.subfolder}
+        what = " or ".join(part for part in parts if parts[part]) if is_vague else "model"
+        return (
+            f"{local}, and the hub has no such {what} that you may read; check the spelling, or "
+            "for a private model run `hf auth login`"
+        )
+    if status:
+        said = getattr(cause, "server_message", None)
+        reply = f"HTTP {status}: {said[:200]}" if said else f"HTTP {status}"
+        if status == 403:
+            return (
+                f"{local}, and the hub or a proxy forbids access to it ({reply}); check the "
+                f"spelling and your token's permissions, or {instead}"
+            )
+        return f"{local}, and the hub answered with {reply}; try again later, or {instead}"
+    if isinstance(cause, OSError) and (cause.filename or cause.errno in _NO_ROOM):
+        cache = require("huggingface_hub.constants", "reading from the hub").HF_HUB_CACHE
+        return (
+            f"{local}, and the hub's cache cannot be used ({cause.filename or cache}: "
+            f"{cause.strerror}); set HF_HOME, or HF_HUB_CACHE, to a folder that you can write"
+        )
+    if isinstance(cause, errors.OfflineModeIsEnabled):
+        reason = "HF_HUB_OFFLINE is set"
+    else:
+        reason = str(cause).partition("\n")[0] or type(cause).__name__
+    return (
+        f"{local}, the cache has no {file_name} for it, and the hub cannot be reached ({reason}); "
+        f"check the spelling and the network, or {instead}"
+    )
+
+
+def _cause(error: Exception) -> BaseException:
+    # Both `hf_hub_download` and `HfFileSystem` wrap a failed request in a FileNotFoundError.
+    return (error.__cause__ or error) if isinstance(error, FileNotFoundError) else error
+
+
+def _status(cause: BaseException) -> int | None:
+    return getattr(getattr(cause, "response", None), "status_code", None)
+
+
+def _is_bad_token(cause: BaseException) -> bool:
+    if isinstance(cause, UnicodeEncodeError):
+        return cause.object.startswith("Bearer ")
+    if _status(cause) != 401:
+        return False
+    # The hub also answers 401 for a model that it will not show, but only to a request without one.
+    response = cause.response  # type: ignore[attr-defined]
+    has_token = "authorization" in response.request.headers
+    return has_token and response.headers.get("X-Error-Code") != "RepoNotFound"
