@@ -5,8 +5,6 @@ import math
 
 import formulas
 import numpy as np
-import json
-
 import pytest
 from figures.reading import caption, faults, panels
 from numpy.testing import assert_allclose

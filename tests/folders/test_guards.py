@@ -107,3 +107,19 @@ def test_a_destination_that_is_the_source_of_a_figure_or_a_page():
         with pytest.raises(PosencError, match="would change the source"):
             check_destination(path, source=source)
     assert check_destination("short/page.html", source="short").name == "page.html"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "explore short --no-open -o link.html",
+        "plot spectrum short -o link.png",
+        "lab extrapolate --text short/config.json --plot link.png",
+    ],
+)
+def test_no_command_writes_over_what_it_reads(cli, words):
+    pytest.importorskip("matplotlib")
+    before = state(write(ROTARY))
+    Path(words.split()[-1]).symlink_to("short/config.json")
+    assert "would change the source" in cli(*words.split()).err
+    assert state("short") == before

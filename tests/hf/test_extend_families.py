@@ -194,7 +194,8 @@ def test_tables_grow_as_the_model_needs(cli, tmp_path, name, changes, length, ro
     assert (result.code, "short inputs get worse" in result.out) == (0, True)
     new = type(model).from_pretrained(tmp_path / "new")
     assert len(new.embeddings.position_embeddings.weight) == rows
-    torch.testing.assert_close(run(new, length), run(extend(model, length), length))
+    in_place = extend(type(model).from_pretrained(tmp_path / "old"), length)
+    torch.testing.assert_close(run(new, length), run(in_place, length))
 
 
 def test_publishers_unusual_files(real_files):

@@ -115,8 +115,8 @@ def assert_tables_grow_at_full_size(name):
             after = kind(new).state_dict()
         for key, tensor in before.items():
             growth = growth_of(extension.growths, key, tensor.shape)
-            grown = growth.apply(torch.ones_like(tensor, device="cpu")) if growth else tensor
-            assert after[key].shape == grown.shape, key
+            added = np.subtract(after[key].shape, tensor.shape).sum()
+            assert added == (growth.added if growth else 0), key
 
 
 def without_parameters(config):

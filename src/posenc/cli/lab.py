@@ -12,6 +12,7 @@ from rich import box
 from rich.table import Table
 
 from posenc._errors import InvalidValueError
+from posenc._files import check_destination
 from posenc.cli.output import JsonFlag, console, print_json, print_line, progress
 from posenc.lab import experiments
 from posenc.lab.results import LABELS, Spread, caveats
@@ -48,6 +49,8 @@ def command(
 ) -> None:
     """Train tiny Transformers on the CPU, one for each scheme, and score them on held-out data."""
     draw = _plotter(plot, lang)
+    if plot is not None:
+        check_destination(plot, source=text)
     report = experiments.run(experiment, seeds=seeds, steps=steps, text=text, progress=_progress)
     # The report comes first, so that a plot that cannot be written does not lose it.
     if as_json:

@@ -7,6 +7,7 @@ import typer
 
 from posenc import _checks
 from posenc._errors import InvalidValueError
+from posenc._files import check_destination
 from posenc.cli.output import print_line, progress
 
 _NAMES = (
@@ -55,6 +56,8 @@ def command(
     from posenc.figures import catalogue, saving
 
     paths = catalogue.destinations(name, output, suffix, lang)
+    for path in paths.values():
+        check_destination(path, source=source)
     options = {
         "lang": lang,
         "dim": dim,

@@ -28,7 +28,7 @@ def looks_like_a_model(settings: Settings) -> bool:
 def by_signs(settings: Settings, named: Family | None) -> Family | None:
     """The family whose own code has these keys, where no family is `named`, or a wrong one."""
     config = settings.scopes[0][1]
-    if named and (named.kind != "rope" or named.signs or "hidden_size" in config):
+    if "_class_name" in config or (named and (named.kind != "rope" or "hidden_size" in config)):
         return None
     # A converter may add the name of a family and keep the keys, and so the layout, of the code.
     keys = " ".join(map(str, config)) + (" rope" if named else "")
@@ -102,9 +102,10 @@ def _lists_axes(settings: Settings) -> bool:
 
 def _takes_patches(settings: Settings) -> bool:
     """Whether this is a model of images or video, whose positions have several axes."""
-    is_text = settings.has("vocab_size") or settings.has("num_key_value_heads")
-    is_diffusion = settings.has("_class_name") and not settings.has("hidden_size")
-    return not is_text and (settings.has("patch_size") or is_diffusion)
+    diffusion = settings.word("_class_name") or ""
+    if "1d" in diffusion or settings.has("vocab_size") or settings.has("num_key_value_heads"):
+        return False
+    return bool(diffusion) or settings.has("patch_size")
 
 
 def _by_architecture(settings: Settings) -> Family | None:

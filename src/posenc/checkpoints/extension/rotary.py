@@ -67,7 +67,7 @@ def scale(
     if section.family.needs_head_dim and not section.settings.has("head_dim"):
         section.values["head_dim"] = rope.dim
     if section.family.needs_version_5 and not section.settings.has("rope_parameters"):
-        notes.warn(f"the result needs transformers 5: 4.57 refuses it in {section.family.name}")
+        notes.warn(f"the result needs transformers 5; 4.57 cannot scale {section.family.name}")
     # transformers starts a dynamic scaling at this length.
     section.set_length(trained if method == "dynamic" else length)
     # A linear scaling has no key of its own for the trained length, which a reader needs.

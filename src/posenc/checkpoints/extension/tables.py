@@ -33,7 +33,9 @@ class Growth:
         return self.length + int(self.scheme.offset), self.scheme.dim
 
     def fits(self, name: str, shape: Sequence[int]) -> bool:
-        """Whether the tensor of this name and shape is such a table."""
+        """Whether the tensor of this name and shape is such a table, or its row of ids."""
+        if holds_ids(name):
+            return self.part in name and tuple(shape) in ((1, self.length), (1, self.shape[0]))
         if self.part not in name or not _TABLE_NAME.search(name) or _ON_THE_PAGE.search(name):
             return False
         if any(other in name for other in self.others):
@@ -46,6 +48,11 @@ class Growth:
             return resize_table(table, self.length + self.added, prefix=self.scheme.offset)
         rows = self.scheme.table(self.added, start=self.length, like=table)
         return backend_of(table).concat([table, rows], 0)
+
+
+def holds_ids(name: str) -> bool:
+    """Whether a tensor is a text model's row of ids, one for each position, as BERT once saved."""
+    return name.endswith(("position_ids", "token_type_ids")) and "vision" not in name
 
 
 def growth_of(growths: Sequence[Growth], name: str, shape: Sequence[int]) -> Growth | None:

@@ -12,7 +12,7 @@ from posenc._errors import InvalidValueError
 from posenc._extras import require
 from posenc.checkpoints.extension.folder import ModelFolder
 from posenc.checkpoints.extension.plan import Extension
-from posenc.checkpoints.extension.tables import growth_of
+from posenc.checkpoints.extension.tables import growth_of, holds_ids
 from posenc.checkpoints.source import resolve
 from posenc.checkpoints.tables.formats import is_index
 from posenc.checkpoints.tables.read import list_tensors
@@ -53,7 +53,7 @@ def grow_tables(folder: ModelFolder, extension: Extension) -> tuple[Tables, list
         for name in folder.main_weights()
     }
     main = [table for each in tables.values() for table in each]
-    if extension.needs_weights and not main:
+    if extension.needs_weights and all(holds_ids(table.tensor.name) for table in main):
         raise InvalidValueError(
             f"the weights of {folder.source.name} hold no position table that fits its config's "
             f"{extension.growths[0].scheme}; check that they belong together"
@@ -131,7 +131,7 @@ def _is_copy(tensor: Tensor, tables: list[Table]) -> bool:
 
 
 def _grown(tensor: Tensor, extension: Extension) -> Table:
-    if tensor.dtype not in FLOATS:
+    if tensor.dtype not in FLOATS and not holds_ids(tensor.name):
         raise InvalidValueError(
             f"{tensor.label} has dtype {tensor.dtype}; extend the model before it is quantised"
         )
@@ -141,6 +141,11 @@ def _grown(tensor: Tensor, extension: Extension) -> Table:
             f"{tensor.label} has shape {tensor.shape}, which does not fit the config"
         )
     dtype = tensor.dtype
+    if holds_ids(tensor.name):
+        # Position ids count on, and token types stay zero.
+        ids = tensor.read()
+        more = ids[:, -1:] + np.diff(ids[:, -2:]) * np.arange(1, growth.added + 1, dtype=ids.dtype)
+        return Table(tensor, np.concatenate([ids, more], 1), growth.added)
     if dtype == "bfloat16":
         dtype = require("ml_dtypes", "resizing a bfloat16 table").bfloat16
     return Table(tensor, np.asarray(growth.apply(tensor.read()).astype(dtype)), growth.added)
@@ -150,8 +155,9 @@ def _notes(folder: ModelFolder, tables: Tables) -> list[str]:
     places: dict[str, list[str]] = {}
     for name, each in tables.items():
         for tensor, _, added in each:
-            rows = tensor.shape[0]
-            change = f"{tensor.name} grows from {rows:,} to {rows + added:,} rows"
+            axis, unit = (1, "ids") if holds_ids(tensor.name) else (0, "rows")
+            size = tensor.shape[axis]
+            change = f"{tensor.name} grows from {size:,} to {size + added:,} {unit}"
             places.setdefault(change, []).append(name)
     notes = [f"{change} in {', '.join(names)}" for change, names in places.items()]
     # Only the files in `tables` were searched for a table.
