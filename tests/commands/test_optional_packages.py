@@ -47,7 +47,7 @@ print(json.dumps(results))
 """
 
 WORKS = [
-    "import posenc; assert not {'typer', 'rich'} & sys.modules.keys()",
+    "import posenc; assert not {'typer', 'rich', 'chardet'} & sys.modules.keys()",
     "posenc.RoPE(8)(posenc.Sinusoidal(8).table(4))",
     "posenc --help",
     "posenc info",

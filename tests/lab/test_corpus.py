@@ -89,15 +89,19 @@ def test_texts_that_look_the_same_read_the_same(change, tmp_path):
     [
         ("これは位置のベクトルです", "shift_jis"),
         ("これは位置のベクトルです", "euc_jp"),
+        ("これは位置のベクトルです", "iso2022_jp"),
+        ("吾輩は猫である。名前はまだ無い。①～髙", "cp932"),
         ("这是位置的向量", "gbk"),
         ("это вектор позиции", "cp1251"),
     ],
 )
-def test_an_older_encoding_is_refused_even_among_much_ascii(phrase, encoding, tmp_path):
+def test_an_older_encoding_is_read_even_among_much_ascii(phrase, encoding, tmp_path):
+    text = "\n\n".join(phrase + paragraph for paragraph in paragraphs(60))
     path = tmp_path / "text.txt"
-    path.write_text("\n\n".join(phrase + paragraph for paragraph in paragraphs(60)), encoding)
-    with pytest.raises(PosencError, match="save it as UTF-8"):
-        load_corpus(path)
+    path.write_text(text, encoding)
+    corpus = load_corpus(path)
+    assert spelled(corpus, corpus.training) + spelled(corpus, corpus.held_out) == text
+    assert path.read_text(corpus.encoding) == text
 
 
 @pytest.mark.parametrize("phrase", ["« Ça a été créé… »", "þýðing á íslensku", "————————"])

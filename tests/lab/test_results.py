@@ -8,6 +8,8 @@ from posenc.lab.results import caveats
     [
         ({}, []),
         ({"unknown_characters": 1200}, ["absent in training: 1,200."]),
+        ({"encoding": "utf-16"}, []),
+        ({"encoding": "cp932"}, ["read as cp932"]),
         ({"overlap": 0.25}, ["25% of the held-out passages"]),
         ({"training_characters": 10_240}, ["over the text 100 times"]),
     ],

@@ -1,9 +1,9 @@
 """Text and JSON files as people save them."""
 
-import codecs
 import contextlib
 import json
 import os
+import re
 import stat
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -17,14 +17,14 @@ MAX_DEPTH = 64
 FilePath = str | os.PathLike[str]
 
 _LFS_POINTER = b"version https://git-lfs"
+_JSON_LINES = re.compile(r"\s*[{\[].*[}\]] *\n\s*[{\[]")
 
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
+# What a file may be in. With more candidates, one accent in a Western text is often taken for a
+# letter of another code page.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "cp1252", "cp1251"),
+    *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
+    *("cp932", "euc_jis_2004", "iso2022_jp_2", "gb18030", "big5hkscs", "cp949"),
 )
 
 
@@ -56,8 +56,11 @@ def open_binary(path: FilePath) -> Iterator[BinaryIO]:
         raise _unreadable(path, error) from None
 
 
-def read_text(path: FilePath, limit: int) -> str:
-    """The text of a file of at most `limit` bytes, with "\\n" at the end of each line."""
+def read_text(path: FilePath, limit: int) -> tuple[str, str]:
+    """The text of a file of at most `limit` bytes, with "\\n" for line ends, and its encoding."""
+    # Imported here, so that a command that reads no text starts sooner.
+    import chardet
+
     with open_binary(path) as file:
         size = os.fstat(file.fileno()).st_size
         if size > limit:
@@ -66,26 +69,29 @@ def read_text(path: FilePath, limit: int) -> str:
                 "kind of file; check that it is the file you meant"
             )
         data = file.read(size)
-    encoding = _encoding(data)
+    found = chardet.detect(data, max_bytes=size, include_encodings=_ENCODINGS, compat_names=False)
+    # chardet names no encoding for what begins as a binary format does, even "BM25".
+    encoding = found["encoding"] or "utf-8"
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        # Text that was UTF-8 up to here is not in a code page, whatever follows.
-        if encoding != "utf-8" or not data[: error.start].isascii():
-            raise InvalidValueError(
-                f"{path} is truncated or damaged: byte {error.start:,} is not valid {encoding}; "
-                "save it again as UTF-8"
-            ) from None
-        # Windows code pages agree with ASCII on every character that carries a number or a key.
-        text = data.decode("cp1252", errors="replace")
+        raise InvalidValueError(
+            f"{path} is truncated or damaged: byte {error.start:,} is not valid {encoding}; "
+            "save it again as UTF-8"
+        ) from None
     if "\0" in text:
         raise InvalidValueError(f"{path} is a binary file, where text was expected")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n"), encoding
 
 
-def read_json(path: FilePath, limit: int = MAX_JSON_BYTES) -> Any:
-    """The JSON value in a file. A key that is given twice with different values is an error."""
-    text = read_text(path, limit)
+def read_json(path: FilePath, limit: int = MAX_JSON_BYTES, *, lines: bool = False) -> Any:
+    """The JSON value in a file. A key that is given twice with different values is an error.
+
+    With `lines`, a file that has one value on each line gives the list of them.
+    """
+    text, _ = read_text(path, limit)
+    if lines and _JSON_LINES.match(text):
+        text = "[" + re.sub(r"\n(?=.*\S)", ",\n", text.strip()) + "]"
     try:
         value = json.loads(text, object_pairs_hook=_unambiguous, strict=False)
     except json.JSONDecodeError as error:
@@ -114,17 +120,6 @@ def check_depth(value: Any, name: FilePath) -> None:
         )
     if level:
         raise _too_deep(name)
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows itself by the zero in every other byte of ASCII text.
-    even, odd = data[0:16:2], data[1:16:2]
-    if odd and all(even) and not any(odd):
-        return "utf-16-le"
-    return "utf-16-be" if odd and all(odd) and not any(even) else "utf-8"
 
 
 def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

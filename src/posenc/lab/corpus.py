@@ -35,6 +35,7 @@ class Corpus:
     """
 
     name: str
+    encoding: str
     sha256: str
     alphabet: str
     training: Tokens
@@ -55,7 +56,8 @@ class Corpus:
 def load_corpus(path: Path | None) -> Corpus:
     """The text of a file, or else Python's own help topics."""
     if path is not None:
-        return make_corpus(_read(path), str(path))
+        text, encoding = read_text(path, _MAX_BYTES)
+        return make_corpus(_tidy(text), str(path), encoding)
     try:
         from pydoc_data.topics import topics
     except ImportError:
@@ -66,7 +68,7 @@ def load_corpus(path: Path | None) -> Corpus:
     return make_corpus(text, f"the pydoc topics of Python {platform.python_version()}")
 
 
-def make_corpus(text: str, name: str) -> Corpus:
+def make_corpus(text: str, name: str, encoding: str = "utf-8") -> Corpus:
     """Hold out the end of `text`, after dropping each paragraph that repeats an earlier one."""
     text = without_repeats(text)
     windows = min(len(text) // (_HELD_OUT_PARTS * WINDOW), _MAX_WINDOWS)
@@ -90,7 +92,7 @@ def make_corpus(text: str, name: str) -> Corpus:
     starts = range(0, windows * WINDOW, _PASSAGE)
     overlap = sum(held_out[start : start + _PASSAGE] in training for start in starts) / len(starts)
     digest = hashlib.sha256(text.encode()).hexdigest()
-    return Corpus(name, digest, alphabet, tokens[:cut], tokens[cut:], overlap)
+    return Corpus(name, encoding, digest, alphabet, tokens[:cut], tokens[cut:], overlap)
 
 
 def without_repeats(text: str) -> str:
@@ -107,27 +109,10 @@ def without_repeats(text: str) -> str:
     return gap.join(first.values())
 
 
-def _read(path: Path) -> str:
-    text = read_text(path, _MAX_BYTES)
-    if _is_misread(text):
-        raise InvalidValueError(
-            f"{path} is damaged or in an older encoding, such as Shift JIS; save it as UTF-8"
-        )
-    # Texts that look the same should score the same, whichever editor or web page they came from.
+def _tidy(text: str) -> str:
+    """Texts that look the same score the same, whichever editor or web page they came from."""
     text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
     return "\n".join(line.rstrip() for line in text.split("\n"))
-
-
-def _is_misread(text: str) -> bool:
-    """Whether another script was read as Windows-1252, the guess for a file that is not Unicode.
-
-    Its bytes then show as long runs of mixed accents and signs, which Western words do not have.
-    """
-    western = set(bytes(range(256)).decode("cp1252", "replace"))
-    if not set(text) <= western:
-        return False
-    runs = re.findall(r"[^\x00-\x7f]{4,}", text)
-    return sum(len(run) for run in runs if len(set(run)) > 2) > 0.01 * len(text)
 
 
 def _encode(text: str, alphabet: str) -> Tokens:

@@ -130,6 +130,7 @@ def make_report(corpus: Corpus, steps: int, runs: Sequence[dict[str, Score]]) ->
         "model": {"layers": LAYERS, "width": WIDTH, "heads": HEADS, "batch": BATCH, "rate": RATE},
         "text": {
             "name": corpus.name,
+            "encoding": corpus.encoding,
             "sha256": corpus.sha256,
             "training_characters": len(corpus.training),
             "held_out_characters": len(corpus.held_out) - 1,

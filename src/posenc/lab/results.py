@@ -47,6 +47,8 @@ def spread(by_seed: Sequence[float]) -> Spread:
 def caveats(report: dict[str, Any]) -> Iterator[str]:
     """The ways in which the text weakens the scores of `extrapolate`."""
     text = report["text"]
+    if not (encoding := text.get("encoding", "utf-8")).startswith(("utf", "ascii")):
+        yield f"The text was read as {encoding}; if that guess is wrong, save it as UTF-8."
     if unknown := text["unknown_characters"]:
         yield f"Held-out characters not scored, being rare or absent in training: {unknown:,}."
     if text["overlap"] > _NOTABLE_OVERLAP:

@@ -1,11 +1,8 @@
 """Tables in delimited text, as programs and spreadsheets save them."""
 
-import array
-import collections
 import csv
 import itertools
 import re
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,17 +11,21 @@ import numpy as np
 from posenc import _checks
 from posenc._errors import InvalidValueError
 from posenc._memory import total_memory
-from posenc.checkpoints.tables.tensor import Tensor, Values, in_memory
+from posenc.checkpoints.tables.cells import Row, as_number, is_missing, parse_row
+from posenc.checkpoints.tables.columns import read_columns
+from posenc.checkpoints.tables.headings import split_headings
+from posenc.checkpoints.tables.tensor import Tensor, in_memory
 from posenc.checkpoints.text import read_text
 
-Row = tuple[int, list[str]]  # the number of a line, and its cells
-
-_SPELLINGS = str.maketrans({"−": "-", "–": "-", ",": ".", "\ufeff": None, "\u200b": None})
-_INDEX_NAME = re.compile(r"#|pos(ition)?s?|index|idx|id|row|(time)?step|unnamed: 0", re.IGNORECASE)
-# A spreadsheet's errors, such as #N/A and #DIV/0!, begin as a comment does.
-_ERROR = r"#(N/A|[A-Z/0]+[!?]|#{2,})"
-_COMMENT = re.compile(rf"\s*(```|(?!{_ERROR}\s*[,;\t|])#)")
+# In the order of preference: a comma may be a decimal comma, and a space may be part of a label.
+_DELIMITERS = "\t;|, "
+_COMMENT = re.compile(r"\s*(#|```)")
+# The line under a header, as Markdown draws it.
+_RULE = re.compile(r"(?=.*---)[-|:+ ]*")
+_SUMMARY = re.compile("total|sum|mean|average|合計|平均", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+# The most lines that one row may take, where a quoted label has line breaks in it.
+_MOST_LINES = 64
 
 
 def text_limit() -> int:
@@ -32,22 +33,28 @@ def text_limit() -> int:
     return total_memory() // 8
 
 
-def as_number(cell: str) -> float | None:
-    """The value of a cell, which may have a decimal comma, a typeset minus or Excel's guard."""
-    text = unicodedata.normalize("NFKC", cell).translate(_SPELLINGS).strip().strip("='\"")
-    try:
-        return None if "_" in text else float(text)
-    except ValueError:
-        return None
-
-
 def list_csv(path: Path) -> dict[str, Tensor]:
-    lines = read_text(path, text_limit()).split("\n")
+    lines = read_text(path, text_limit())[0].split("\n")
     delimiter = _delimiter(lines)
-    header, rows = _split_header(_rows(lines, delimiter, path), path)
-    if delimiter == " " and not any(map(_INDEX_NAME.fullmatch, header[:1])):
-        header = []  # The words of a title cannot be told from names.
-    values = _drop_index(*_parse(rows, header, path))
+    rows, comments, commas = [], set(), _Commas()
+    for line, cells in _records(lines, delimiter):
+        rows.append(parse_row(line, cells))
+        # A spreadsheet's errors, such as #N/A and #DIV/0!, begin as a comment does.
+        if _COMMENT.match(lines[line - 1]) and not (cells[1:] and is_missing(cells[0].strip())):
+            comments.add(line)
+        elif delimiter != "," or '"' in lines[line - 1]:
+            commas.see(line, cells)
+    above, data = split_headings(rows, comments)
+    if not data:
+        raise InvalidValueError(
+            f"{path} is not a table: it has no row of numbers; give one row for each position"
+        )
+    names = _names(above, data, comments, delimiter)
+    values, columns = read_columns(
+        str(path), data, names, lambda row, column: f"line {row.line:,}, column {column + 1:,}"
+    )
+    _check_for_strays(path, above, data, min(columns))
+    commas.check(path, data[0].line, columns)
     if delimiter == "," and (values == np.rint(values)).all() and np.abs(values).max() > 99:
         raise InvalidValueError(
             f"{path} is ambiguous: it holds only whole numbers, so its commas may mark decimals as "
@@ -57,149 +64,112 @@ def list_csv(path: Path) -> dict[str, Tensor]:
 
 
 def _delimiter(lines: list[str]) -> str:
-    """The delimiter of the line with most digits among some from each end, which is a data line."""
-    some = (line for line in lines[:20] + lines[-20:] if not _COMMENT.match(line))
-    line = max(some, key=lambda line: len(re.findall(r"[.,]\d|\d[.,;\t |]", line)), default="")
-    for delimiter in ";\t|":
-        if delimiter in line.strip() and f",{delimiter}" not in line:
-            return delimiter
-    return "," if "," in line and not re.search(r"\d +[-+]?\d", line) else " "
+    """The first delimiter that makes numbers of most of the digits that any of them does."""
+    filled = [line for line in lines if line.strip()]
+    some = [line[:2000] for line in filled[:20] + filled[-20:]]
 
-
-def _rows(lines: list[str], delimiter: str, path: Path) -> Iterator[Row]:
-    """The rows that hold anything, without the empty cells at their ends."""
-    for number, line in enumerate(lines, 1):
-        if delimiter == " ":
-            cells = line.split()
-        elif '"' in line:
-            try:
-                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            except csv.Error as error:
-                raise InvalidValueError(f"{path}, line {number:,}, is not CSV: {error}") from None
-        else:
-            cells = line.split(delimiter)
-        while cells and not cells[-1].strip():
-            cells.pop()
-        if cells and not _COMMENT.match(line):
-            yield number, cells
-
-
-def _split_header(rows: Iterator[Row], path: Path) -> tuple[list[str], Iterator[Row]]:
-    """The last row above the numbers, and the rows of numbers."""
-    header: list[str] = []
-    ahead = collections.deque(itertools.islice(rows, 2))
-    while ahead:
-        row = ahead.popleft()
-        ahead.extend(itertools.islice(rows, 1))
-        numbers = [as_number(cell) for cell in row[1] if cell.strip()]
-        # One word may be the row's label. More, among mostly numbers, are a fault to report.
-        is_data = 2 * numbers.count(None) < len(numbers) and not _counts_columns(row[1])
-        # A line such as "2024" above words or longer rows is a title.
-        is_title = len(numbers) == 1 and any(
-            len(cells) > len(row[1]) or as_number(cells[-1]) is None for _, cells in ahead
+    def digits(delimiter: str) -> float:
+        return sum(
+            # A line with a "#" is more often a comment than a row with such a label.
+            sum(map(str.isdigit, cell)) / (100 if _COMMENT.match(some[line - 1]) else 1)
+            for line, cells in _records(some, delimiter)
+            for cell in cells
+            if len(cells) > 1 and as_number(cell) is not None
         )
-        if is_data and not is_title:
-            return header, itertools.chain([row], ahead, rows)
-        header = row[1]
-        if re.fullmatch(_ERROR, header[-1].strip()):
-            raise _not_a_number(path, row, len(header) - 1)
-    raise InvalidValueError(
-        f"{path} is not a table: it has no row of numbers; give one row for each position"
-    )
+
+    scores = {delimiter: digits(delimiter) for delimiter in _DELIMITERS}
+    return next(each for each, score in scores.items() if 3 * score >= 2 * max(scores.values()))
 
 
-def _counts_columns(cells: list[str]) -> bool:
-    """Whether a row is 0, 1, 2… or 1, 2, 3…, as pandas names columns.
+def _records(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """The line number and the cells of each row that holds anything."""
+    index = 0
+    while index < len(lines):
+        cells, count = _quoted(lines, index, delimiter) or (_split(lines[index], delimiter), 1)
+        if any(map(str.strip, cells)) and not _RULE.fullmatch(lines[index]):
+            yield index + 1, cells
+        index += count
 
-    Unlabelled, "0, 1" is left alone: it is the first row of the usual table of width 2.
-    """
-    labelled = as_number(cells[0]) is None
-    names = [cell.strip() for cell in cells[labelled:]]
-    counts = ([str(first + i) for i in range(len(names))] for first in (0, 1))
-    return names in counts and (len(cells) > 2)
+
+def _split(line: str, delimiter: str) -> list[str]:
+    if delimiter == "|" and line.startswith("|") and line.rstrip().endswith("|"):
+        line = line.rstrip()[1:-1]  # The frame of a Markdown table.
+    return line.split(None if delimiter == " " else delimiter)
 
 
-def _parse(rows: Iterator[Row], header: list[str], path: Path) -> tuple[Values, list[str]]:
-    """The columns of numbers, and their names if they have any. Words may stand on either side."""
-    first = next(rows)
-    numeric = [i for i, cell in enumerate(first[1]) if as_number(cell) is not None]
-    begin, end = numeric[0], numeric[-1] + 1
-    values, commas, longest = array.array("d"), _Commas(path), 0
-    for line, cells in itertools.chain([first], rows):
-        for column in (*range(begin), *range(end, len(cells))) if len(cells) >= end else ():
-            if as_number(cells[column]) is not None and column < len(first[1]):
-                raise _not_a_number(path, first, column)
-            if re.match(_ERROR, cells[column].strip()):
-                raise _not_a_number(path, (line, cells), column)
-        if len(cells) < end or any(as_number(cell) is not None for cell in cells[end:]):
-            cut = len(cells) < end and next(rows, None) is None
-            raise InvalidValueError(
-                f"{path} is {'truncated' if cut else 'not a table'}: line {line:,} has "
-                f"{len(cells):,} cells, and line {first[0]:,} has {len(first[1]):,}; every row "
-                "needs one number for each column"
-            )
-        try:
-            numbers = list(map(float, cells[begin:end]))
-        except ValueError:
-            numbers = [_cell(path, (line, cells), column) for column in range(begin, end)]
-            commas.see(line, cells[begin:end])
-        values.extend(numbers)
-        longest = max(longest, len(cells))
-    commas.check()
-    if len(header) == longest + 1:
+def _quoted(lines: list[str], index: int, delimiter: str) -> tuple[list[str], int] | None:
+    """The cells of a row with quotes, and the number of its lines; None if they quote nothing."""
+    if '"' not in lines[index]:
+        return None
+    some = (line.strip(" ") + "\n" for line in lines[index : index + _MOST_LINES])
+    reader = csv.reader(some, delimiter=delimiter, skipinitialspace=True)
+    try:
+        cells = next(reader)
+    except csv.Error:
+        return None
+    # A token that is a quote, written without escaping, would swallow the numbers that follow it.
+    parts = (part for cell in cells if "\n" in cell for part in re.split(f"[{delimiter}\n]", cell))
+    if sum(as_number(part) is not None for part in parts) > 1:
+        return None
+    return cells, reader.line_num
+
+
+def _names(above: list[Row], data: list[Row], comments: set[int], delimiter: str) -> list[str]:
+    """The names of the columns: of the rows above the data that fit it, the most varied."""
+    needed, cells = data[-1].filled, len(data[-1].numbers)
+    best: list[str] = []
+    for row in above:
+        names = [row.texts.get(i, f"{number:.0f}") for i, number in enumerate(row.numbers)]
+        if row.line in comments:
+            names = names[names[0] == "#" and delimiter == " " :] or [""]
+            names[0] = names[0].lstrip("# ")
+        # The words of a title or a comment pass for names only if there is one for each cell.
+        spare = 0 if delimiter == " " or row.line in comments else 1
+        if needed <= len(names) <= cells + spare and len(set(names)) >= len(set(best)):
+            best = names if any(names[needed - 1 :]) else best
+    return best
+
+
+def _check_for_strays(path: Path, above: list[Row], data: list[Row], labels: int) -> None:
+    """Refuse a row that has numbers and is no position: a second header, or a last row of sums."""
+    headers = {tuple(row.numbers[labels:]) for row in above if row.integers}
+    strays = [
+        row
+        for row in data[1:]
+        if row.integers and not data[0].integers and tuple(row.numbers[labels:]) in headers
+    ]
+    if labels and len(data) > 4 and 0 in data[-1].texts:
+        is_counted = all(b.numbers[0] - a.numbers[0] == 1 for a, b in itertools.pairwise(data[:-1]))
+        if is_counted or _SUMMARY.fullmatch(data[-1].texts[0]):
+            strays.append(data[-1])
+    if strays:
         raise InvalidValueError(
-            f"{path} is not a table: its column {_checks.show(header[-1])} is empty; fill it or "
-            "remove it"
+            f"{path} is ambiguous: line {strays[0].line:,} looks like a header or a summary, and "
+            "not like the row of a position; remove it, or change its label"
         )
-    names = header[begin:end] if len(header) == longest else []
-    return np.frombuffer(values).reshape(-1, end - begin), names
 
 
 class _Commas:
-    """Refuses a file in which a comma inside a number may not be a decimal comma."""
+    """Refuses a file in which a comma inside a value may not be a decimal comma."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.doubtful: tuple[int, str] | None = None
-        self.proven = False
+    def __init__(self) -> None:
+        self.doubtful: dict[int, tuple[int, str]] = {}
+        self.proven: set[int] = set()
 
     def see(self, line: int, cells: list[str]) -> None:
-        for cell in (cell.strip() for cell in cells if not self.proven and "," in cell):
-            if _THOUSANDS.fullmatch(cell):
-                self.doubtful = self.doubtful or (line, cell)
-            else:
-                self.proven = True
+        for column, cell in enumerate(cells):
+            if "," in cell and column not in self.proven:
+                if _THOUSANDS.fullmatch(cell.strip()):
+                    self.doubtful[column] = line, cell.strip()
+                elif as_number(cell) is not None:
+                    self.proven.add(column)
 
-    def check(self) -> None:
-        if self.doubtful and not self.proven:
-            line, cell = self.doubtful
+    def check(self, path: Path, first_line: int, columns: list[int]) -> None:
+        found = (self.doubtful.get(column, (0, "")) for column in columns)
+        doubts = [(line, cell) for line, cell in found if line >= first_line]
+        if doubts and self.proven.isdisjoint(columns):
+            line, cell = min(doubts)
             raise InvalidValueError(
-                f"{self.path} is ambiguous: the comma of {_checks.show(cell)} on line {line:,} "
+                f"{path} is ambiguous: the comma of {_checks.show(cell)} on line {line:,} "
                 "may mark decimals or thousands; save it with decimal points and no grouping"
             )
-
-
-def _cell(path: Path, row: Row, column: int) -> float:
-    number = as_number(row[1][column])
-    if number is None:
-        raise _not_a_number(path, row, column)
-    return number
-
-
-def _not_a_number(path: Path, row: Row, column: int) -> InvalidValueError:
-    cell = row[1][column].strip()
-    return InvalidValueError(
-        f"{path} is not a table: line {row[0]:,}, column {column + 1:,} is "
-        f"{_checks.show(cell) if cell else 'empty'}, where a number is needed"
-    )
-
-
-def _drop_index(values: Values, names: list[str]) -> Values:
-    """Drop the columns that count the rows, or that the header names as positions."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        index = (values[0] % 1 == 0) & (np.diff(values[:3], axis=0) == 1).all(0)
-        index[index] = (np.diff(values[:, index], axis=0) == 1).all(0) & (len(values) > 1)
-    for column, name in enumerate(map(str.strip, names)):
-        # pandas leaves the name of its index, which comes first, blank.
-        index[column] |= bool(_INDEX_NAME.fullmatch(name)) or not (name or column)
-    return values[:, ~index] if index.any() and not index.all() else values

@@ -36,13 +36,16 @@ def format_of(path: Path) -> str | None:
         return "npy"
     if head.startswith(b"PK\3\4"):
         return "zip"
-    if head[4:9] == b"\0\0\0\0{":
+    # The size of a header, and its JSON, which may begin with white space.
+    if head[4:8] == bytes(4) and head[8:] and head[8:].lstrip()[:1] in (b"{", b""):
         return "safetensors"
     if head.startswith(b"GGUF"):
         return "gguf"
     kind = _BY_SUFFIX.get(path.suffix.lower())
-    is_json = head.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1] in (b"{", b"[")
-    return "json" if is_json and kind in (None, "csv") else kind
+    start = head.translate(None, b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")
+    # A CSV file may begin with a token such as [CLS].
+    openings = {None: (b"{", b"["), "csv": (b'{"', b"[[", b"[{")}
+    return "json" if start.startswith(openings.get(kind, ())) else kind
 
 
 def holds_tensors(path: Path, file_format: str | None) -> bool:
@@ -53,9 +56,9 @@ def holds_tensors(path: Path, file_format: str | None) -> bool:
     if path.stat().st_size > 2**20:
         with open_binary(path) as file:
             head = file.read(2**16).translate(None, b" \t\r\n\0")
-        if b"[[" in head and b'"model_type"' not in head:
+        if (b"[[" in head or head.count(b":0.") > 100) and b'"model_type"' not in head:
             return True
-    value = read_json(path)
+    value = read_json(path, lines=True)
     return is_index(value) or holds_tables(value)
 
 

@@ -1,4 +1,4 @@
-"""Tables in JSON: nested lists of numbers, alone or under the keys of an object."""
+"""Tables in JSON: nested lists of numbers or data frames, alone or under the keys of an object."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +8,10 @@ import numpy as np
 
 from posenc import _checks
 from posenc._errors import InvalidValueError
-from posenc.checkpoints.tables.csv import as_number, text_limit
+from posenc.checkpoints.tables.cells import as_number
+from posenc.checkpoints.tables.choice import named_as_table
+from posenc.checkpoints.tables.csv import text_limit
+from posenc.checkpoints.tables.frames import Frame, as_frame
 from posenc.checkpoints.tables.tensor import MAX_DIMENSIONS, Tensor, Values, in_memory
 from posenc.checkpoints.text import read_json
 
@@ -17,30 +20,60 @@ _CONFIG_KEYS = {"model_type", "architectures", "_class_name", "hidden_size", "nu
 
 
 def read_table_json(path: Path) -> Any:
-    return read_json(path, text_limit())
+    return read_json(path, text_limit(), lines=True)
 
 
 def holds_tables(value: Any) -> bool:
     """Whether JSON data is a table or an object of tables, and not a config."""
     if isinstance(value, dict):
-        return not _CONFIG_KEYS & value.keys() and any(_nested_lists(value, ()))
+        return not _CONFIG_KEYS & value.keys() and any(_tables(value, ()))
     return isinstance(value, list)
 
 
 def list_json(value: Any, path: Path) -> dict[str, Tensor]:
-    found = [("", value)] if isinstance(value, list) else _nested_lists(value, ())
-    return {name: _tensor(name, str(path), rows) for name, rows in found}
+    found = dict(_tables(value, ())) or {"": value}
+    return {name: _tensor(name, str(path), table) for name, table in found.items()}
 
 
-def _nested_lists(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, list[Any]]]:
-    if isinstance(value, dict):
+def _tables(
+    value: Any, keys: tuple[str, ...], names: Any = None
+) -> Iterator[tuple[str, Frame | list[Any]]]:
+    """Each data frame and each nested list, under the keys that lead to it."""
+    name = ".".join(keys)
+    is_nested = isinstance(value, list) and bool(value) and isinstance(value[0], list)
+    if is_nested:
+        # Labels show as integers or strings beside the floats of a row.
+        types = set(map(type, value[-1])) if isinstance(value[-1], list) else set()
+        may_be_frame = bool(names or (float in types and types & {int, str}))
+    else:
+        # The sections of a config can look like a frame, so one needs a table's name, or none.
+        may_be_frame = name in ("", "data", "table") or named_as_table(name)
+    frame = as_frame(value, names) if may_be_frame else None
+    if frame and frame.has_fractions():
+        yield name, frame
+    elif is_nested:
+        yield name, value
+    elif isinstance(value, dict):
+        is_split = "columns" in value and "data" in value
         for key, item in value.items():
-            yield from _nested_lists(item, (*keys, key))
-    elif isinstance(value, list) and value and isinstance(value[0], list):
-        yield ".".join(keys), value
+            if not (is_split and key in ("columns", "index")):
+                yield from _tables(item, (*keys, key), value["columns"] if is_split else None)
 
 
-def _tensor(name: str, file: str, rows: list[Any]) -> Tensor:
+def _tensor(name: str, file: str, table: Frame | list[Any]) -> Tensor:
+    if not isinstance(table, Frame):
+        return _array(name, file, table)
+    label = f"{name} in {file}" if name else file
+    try:
+        values = table.read(label)
+    except InvalidValueError:
+        # The fault is reported only if this table is read, since a file may hold others.
+        shape = len(table.rows), len(table.rows[0])
+        return Tensor(name, file, shape, "float64", in_memory(lambda: table.read(label)))
+    return Tensor(name, file, values.shape, "float64", in_memory(lambda: values))
+
+
+def _array(name: str, file: str, rows: list[Any]) -> Tensor:
     shape: list[int] = []
     first: Any = rows
     while isinstance(first, list) and len(shape) < MAX_DIMENSIONS:
