@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import random
+import re
 
 import numpy as np
 import pytest
@@ -12,8 +13,11 @@ from tables.handmade import table
 import posenc
 from posenc.checkpoints.source import resolve
 from posenc.checkpoints.tables.read import find_tables, is_table_source
+from posenc.checkpoints.tables.safetensors import list_safetensors
 
 safetensors = pytest.importorskip("safetensors.numpy")
+
+from safetensors import SafetensorError, deserialize  # noqa: E402
 
 VALUES = table(9, 4).astype(np.float32)
 FORMATS = ["npy", "npz", "safetensors", "pt", "csv", "json"]
@@ -59,15 +63,64 @@ def entry(**changes):
         (entry(shape=[2**40, 2], data_offsets=[0, 2**43]), "truncated"),
         (entry(shape=[-2, -2]), "no valid dtype and shape"),
         (entry(data_offsets=[-16, 0]), "no valid place"),
-        (entry(dtype="F8_E4M3"), "F8_E4M3, which posenc does not read"),
+        (entry(dtype="F8_E4M3", shape=[4, 4]), "F8_E4M3, which posenc does not read"),
+        (entry(dtype="F7"), "unknown dtype 'F7'"),
+        (entry() | {"w": entry()["pe"]}, "'w' overlaps"),
+        (entry(shape=[1, 2], data_offsets=[8, 16]), "leaves a gap"),
+        (entry(shape=[1, 2], data_offsets=[0, 8]), "8 bytes after its last tensor"),
         ({"pe": 3}, "no valid dtype and shape"),
-        ({}, "no tensors"),
+        ({}, "16 bytes after"),
     ],
 )
 def test_false_safetensors_headers(refused, tmp_path, header, cause):
     text = json.dumps(header).encode()
     (tmp_path / "t.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + bytes(16))
     assert cause in refused("inspect", tmp_path / "t.safetensors")
+
+
+HEADER = (
+    '{"__metadata__":{"format":"pt"},"pe":{"dtype":"F32","shape":[2,2],"data_offsets":[0,16]},'
+    '"none":{"dtype":"I64","shape":[0,3],"data_offsets":[16,16]},'
+    '"w":{"dtype":"U8","shape":[8],"data_offsets":[16,24]}}'
+)
+PIECES = [
+    *(" ", "\n\t", "\0", "\ufeff", "null", "NaN", "true", "1", "0", "8", "24", "-1", "2.0", "[]"),
+    *("{}", '"x"', '"\\ud800"', '"pe"', '"shape"', '"__metadata__"', '"extra":1,', '"shape":[4],'),
+    *(f'"{code}"' for code in ("BOOL", "BF16", "F4", "F6_E2M3", "F8_E8M0", "C64", "f32", "F128")),
+]
+
+
+def test_headers_are_accepted_and_refused_as_the_library_does():
+    parts, seeded, verdicts = re.findall(r'"[^"]*"|\d+|.', HEADER), random.Random(0), []
+    for _ in range(5000):
+        changed = [*parts]
+        at = seeded.randrange(len(parts) + 1)
+        changed[at : at + seeded.randrange(2)] = [seeded.choice(PIECES)]
+        header = "".join(changed).encode()
+        data = (
+            len(header).to_bytes(8, "little") + header + bytes(seeded.choice([24] * 6 + [23, 25]))
+        )
+        try:
+            expected = {name: tuple(entry["shape"]) for name, entry in deserialize(data)}
+        except SafetensorError:
+            expected = None
+        try:
+            found = list_safetensors("t", len(data), lambda at, n, data=data: data[at : at + n])
+            shapes = {name: tensor.shape for name, tensor in found.items()}
+        except posenc.PosencError:
+            shapes = None
+        assert shapes == expected, header
+        verdicts.append(shapes is None)
+    assert 200 < verdicts.count(False) < 4000
+
+
+@pytest.mark.parametrize("spaces", [" ", "\n" * 100])
+@pytest.mark.parametrize("name", ["t.safetensors", "t.bin"])
+def test_a_header_may_begin_with_white_space(tmp_path, name, spaces):
+    header, values = (spaces + json.dumps(entry())).encode(), VALUES[:2, :2]
+    (tmp_path / name).write_bytes(len(header).to_bytes(8, "little") + header + values.tobytes())
+    np.testing.assert_array_equal(safetensors.load_file(tmp_path / name)["pe"], values)
+    np.testing.assert_array_equal(find_tables(resolve(tmp_path / name))[0].read(), values)
 
 
 def test_sizes_past_the_file(refused, tmp_path):

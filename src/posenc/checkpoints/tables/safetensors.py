@@ -1,7 +1,8 @@
 """safetensors files.
 
-The header is read here because the format's library cannot give NumPy a bfloat16 tensor without
-an optional package, maps every page that it reads, and cannot read by byte ranges from the hub.
+The header is read here, and not by the safetensors library, because that cannot give NumPy a
+bfloat16 tensor without an optional package, maps every page that it reads, and cannot read by byte
+ranges from the hub. It is accepted and refused as that library does.
 """
 
 import json
@@ -26,15 +27,48 @@ _DTYPES = {
     "BOOL": "?",
     **{f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)},
 }
+# The bits of one value, for every dtype of the format.
+_BITS = {
+    **{code: 8 * np.dtype(name).itemsize for code, name in _DTYPES.items() if code != "BF16"},
+    **{f"F8_{kind}": 8 for kind in ("E5M2", "E4M3", "E8M0", "E5M2FNUZ", "E4M3FNUZ")},
+    "BF16": 16,
+    "F4": 4,
+    "F6_E2M3": 6,
+    "F6_E3M2": 6,
+    "C64": 64,
+}
+_FIELDS = ("dtype", "shape", "data_offsets")
+_METADATA = "__metadata__"
 
 
 def list_safetensors(file: str, size: int, read: ByteReader) -> dict[str, Tensor]:
     """The tensors of a file of `size` bytes, from its header alone."""
+    origin, header = _header(file, size, read)
+    metadata = header.pop(_METADATA, None)
+    is_text = isinstance(metadata, dict) and all(type(text) is str for text in metadata.values())
+    if metadata is not None and not is_text:
+        raise _damaged(file, "its metadata is not a map of strings")
+    entries = {name: _entry(file, name, entry, size - origin) for name, entry in header.items()}
+    end = 0
+    for name, (_, _, span) in sorted(entries.items(), key=lambda item: item[1][2]):
+        if span[0] != end:
+            fault = "overlaps" if span[0] < end else "leaves a gap after"
+            raise _damaged(file, f"the tensor {_checks.show(name)} {fault} what comes before it")
+        end = span[1]
+    if origin + end != size:
+        raise _damaged(file, f"it has {size - origin - end:,} bytes after its last tensor")
+    return {
+        name: _tensor(name, file, code, shape, read, origin + span[0])
+        for name, (code, shape, span) in entries.items()
+    }
+
+
+def _header(file: str, size: int, read: ByteReader) -> tuple[int, dict[str, Any]]:
+    """Where the values begin, and the header's JSON object."""
     if size < 10:
         raise InvalidValueError(f"{file} is truncated: it has {size} bytes; download it again")
-    head = read(0, 9)
-    length = int.from_bytes(head[:8], "little")
-    if head[8:] != b"{" or length > MAX_HEADER_BYTES:
+    length = int.from_bytes(read(0, 8), "little")
+    if length > MAX_HEADER_BYTES:
         raise InvalidValueError(
             f"{file} is not a safetensors file: it does not begin with the size of a JSON header "
             f"of at most {MAX_HEADER_BYTES:,} bytes; download it again"
@@ -44,47 +78,67 @@ def list_safetensors(file: str, size: int, read: ByteReader) -> dict[str, Tensor
             f"{file} is truncated: its header claims {length:,} bytes of a file of {size:,}; "
             "download it again"
         )
+    data = read(8, length)
     try:
-        header = json.loads(read(8, length).decode())
+        header = json.loads(data.decode(), object_pairs_hook=_object)
+        # Python also takes NaN and halves of surrogate pairs, which are not JSON.
+        json.dumps(header, ensure_ascii=False, allow_nan=False).encode()
     except (ValueError, RecursionError):
+        header = None
+    if not isinstance(header, dict):
+        raise _damaged(file, "its header is not a valid JSON object")
+    return 8 + length, header
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """The format's own keys may be given once. Of two tensors with one name, the last counts."""
+    keys = [key for key, _ in pairs if key == _METADATA or key in _FIELDS]
+    if len(set(keys)) < len(keys):
+        raise ValueError
+    return dict(pairs)
+
+
+def _entry(file: str, name: str, entry: Any, room: int) -> tuple[str, tuple[int, ...], list[int]]:
+    """A tensor's dtype, its shape, and its place among the `room` bytes after the header."""
+    tensor = f"the tensor {_checks.show(name)}"
+    fields: Any = [entry.get(key) for key in _FIELDS] if isinstance(entry, dict) else entry
+    code, shape, span = fields if type(fields) is list and len(fields) == 3 else (None, (), None)
+    if not (isinstance(code, str) and is_shape(shape)):
+        raise _damaged(file, f"{tensor} has no valid dtype and shape")
+    if code not in _BITS:
         raise InvalidValueError(
-            f"{file} is damaged: its header is not valid JSON; download it again"
-        ) from None
-    return {
-        name: _tensor(name, entry, file, size, read, 8 + length)
-        for name, entry in header.items()
-        if name != "__metadata__"
-    }
-
-
-def _tensor(name: str, entry: Any, file: str, size: int, read: ByteReader, origin: int) -> Tensor:
-    def damaged(fault: str) -> InvalidValueError:
-        return InvalidValueError(
-            f"{file} is damaged: the tensor {_checks.show(name)} {fault}; download it again"
+            f"{file} is damaged, or newer than posenc: {tensor} has the unknown dtype "
+            f"{_checks.show(code)}; save the table in a file of its own"
         )
-
-    fields = entry if isinstance(entry, dict) else {}
-    code, shape, span = (fields.get(key, ()) for key in ("dtype", "shape", "data_offsets"))
-    if not (isinstance(code, str) and "shape" in fields and is_shape(shape)):
-        raise damaged("has no valid dtype and shape")
     if not (isinstance(span, list) and [type(n) for n in span] == [int, int] and min(span) >= 0):
-        raise damaged("has no valid place in the file")
-    if origin + span[1] > size:
+        raise _damaged(file, f"{tensor} has no valid place in the file")
+    if span[1] > room:
         raise InvalidValueError(
-            f"{file} is truncated: the tensor {_checks.show(name)} ends at byte "
-            f"{_checks.show(origin + span[1])} of a file of {size:,}; download it again"
+            f"{file} is truncated: {tensor} ends {_checks.show(span[1] - room)} bytes past the end "
+            "of the file; download it again"
         )
-    if code not in _DTYPES:
-        # A quantised weight must not keep the file's other tensors from being read.
-        def refuse(start: int, stop: int) -> Values:
-            raise InvalidValueError(
-                f"{name} in {file} has dtype {code}, which posenc does not read; save it as float32"
-            )
+    if 8 * (span[1] - span[0]) != math.prod(shape) * _BITS[code]:
+        raise _damaged(
+            file, f"{tensor} of shape {tuple(shape)} does not fill its place in the file"
+        )
+    return code, tuple(shape), span
 
-        return Tensor(name, file, tuple(shape), re.sub(r"^f(?=\d)", "float", code.lower()), refuse)
 
-    stored = np.dtype("u2" if code == "BF16" else _DTYPES[code])
-    if span[1] - span[0] != math.prod(shape) * stored.itemsize:
-        raise damaged(f"of shape {tuple(shape)} does not fill its place in the file")
-    dtype = "bfloat16" if code == "BF16" else stored.name
-    return Tensor(name, file, tuple(shape), dtype, in_bytes(read, origin + span[0], _DTYPES[code]))
+def _tensor(
+    name: str, file: str, code: str, shape: tuple[int, ...], read: ByteReader, offset: int
+) -> Tensor:
+    if code in _DTYPES:
+        dtype = "bfloat16" if code == "BF16" else np.dtype(_DTYPES[code]).name
+        return Tensor(name, file, shape, dtype, in_bytes(read, offset, _DTYPES[code]))
+
+    # A quantised weight must not keep the file's other tensors from being read.
+    def refuse(start: int, stop: int) -> Values:
+        raise InvalidValueError(
+            f"{name} in {file} has dtype {code}, which posenc does not read; save it as float32"
+        )
+
+    return Tensor(name, file, shape, re.sub(r"^f(?=\d)", "float", code.lower()), refuse)
+
+
+def _damaged(file: str, fault: str) -> InvalidValueError:
+    return InvalidValueError(f"{file} is damaged: {fault}; download it again")
