@@ -54,6 +54,20 @@ class LearnedPositions(torch.nn.Module):
         y = self.scheme.add(self.weight, x, positions, start=start, seq_axis=axis)
         return torch.nn.functional.dropout(y, self.dropout, self.training)
 
+    def _load_from_state_dict(
+        self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        key = f"{prefix}weight"
+        # Under a parametrization, the weight has other keys, which torch loads.
+        if "weight" in self._parameters and getattr(state_dict.get(key), "ndim", None) != 2:
+            from posenc.torch.old_keys import old_tables
+
+            # A pasted class's one table, under its own name and with its batch axis.
+            tables = [key] if key in state_dict else list(old_tables(self, state_dict, prefix))
+            if len(tables) == 1 and state_dict[tables[0]].shape[-1:] == (self.scheme.dim,):
+                state_dict[key] = state_dict.pop(tables[0]).reshape(-1, self.scheme.dim)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
     def extra_repr(self) -> str:
         return f"{self.scheme}, dropout={self.dropout}, batch_first={self.batch_first}"
 

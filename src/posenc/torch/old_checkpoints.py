@@ -1,5 +1,6 @@
 """Checkpoints of the pasted `PositionalEncoding` class, which stored its table as a buffer."""
 
+import math
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -11,26 +12,22 @@ from posenc.analysis.identify import Match, identify
 from posenc.analysis.identify.grid import grid_shape
 from posenc.analysis.identify.noise import HALF, WIDE
 from posenc.analysis.identify.rows import Rows, as_rows
-from posenc.analysis.identify.search import TRANSPOSED, take_sample
+from posenc.analysis.identify.search import take_sample
 from posenc.analysis.identify.verify import verify
-from posenc.checkpoints.tables.choice import named_as_table
 from posenc.schemes.sinusoidal import Sinusoidal
+from posenc.torch.old_angles import check_frequencies
+from posenc.torch.old_keys import old_tables, to_delete
+from posenc.torch.sinusoidal import PositionalEncoding
 
 
-def drop_old_table(
-    state_dict: dict[str, Any], prefix: str, scheme: Sinusoidal, batch_first: bool, kept: set[str]
-) -> None:
-    """Remove the module's stored table, once it is known to hold the values of `scheme`.
-
-    `kept` names the parameters and buffers of a subclass, which torch loads as usual.
-    """
-    for key in list(state_dict):
-        name, table = key.removeprefix(prefix), state_dict[key]
-        stale = key.startswith(prefix) and "." not in name and name not in kept
-        if stale and named_as_table(name) and isinstance(table, torch.Tensor):
-            _check(f"the checkpoint's {key}", table, scheme)
-            _warn_of_axis(f"the checkpoint's {key}", tuple(table.shape), batch_first)
-            del state_dict[key]
+def drop_old_table(module: PositionalEncoding, state_dict: dict[str, Any], prefix: str) -> None:
+    """Remove the stored table and frequencies, once they are known to be the module's."""
+    tables = old_tables(module, state_dict, prefix)
+    for key, table in tables.items():
+        _check(key, table, module)
+        _warn_of_axis(f"the checkpoint's {key}", tuple(table.shape), module.batch_first)
+    for key in [*tables, *check_frequencies(module, state_dict, prefix)]:
+        del state_dict[key]
 
 
 def _warn_of_axis(label: str, shape: tuple[int, ...], batch_first: bool) -> None:
@@ -44,16 +41,18 @@ def _warn_of_axis(label: str, shape: tuple[int, ...], batch_first: bool) -> None
         )
 
 
-def _check(label: str, table: torch.Tensor, scheme: Sinusoidal) -> None:
-    if table.ndim < 2 or table.shape[-1] != scheme.dim:
+def _check(key: str, table: torch.Tensor, module: PositionalEncoding) -> None:
+    label, scheme, shape = f"the checkpoint's {key}", module.scheme, tuple(table.shape)
+    if shape[-1] != scheme.dim:
+        way_out = _replacement(key, table, module)[1]
+        if shape[-2] == scheme.dim:
+            entry = f"state_dict[{key!r}]"
+            way_out = f"if its width comes first, move it with {entry} = {entry}.mT"
         raise InvalidValueError(
-            f"{label} has shape {tuple(table.shape)}, but this module has width {scheme.dim}; "
-            "build it with the table's width, which must be the last axis"
+            f"{label} has shape {shape}, but this module has width {scheme.dim}; {way_out}"
         )
-    if table.is_meta or not table.numel():
-        return
-    if not _follows(as_rows(table, label), scheme):
-        found, way_out = _explain(identify(table))
+    if not table.is_meta and table.numel() and not _follows(as_rows(table, label), scheme):
+        found, way_out = _replacement(key, table, module)
         raise InvalidValueError(f"{label} {found}, but this module computes {scheme}; {way_out}")
 
 
@@ -67,24 +66,38 @@ def _follows(rows: Rows, scheme: Sinusoidal) -> bool:
     return verdict.first_wrong is None and not verdict.zero_rows
 
 
-def _explain(match: Match) -> tuple[str, str]:
-    """What the table is, and how to keep the model as it was trained."""
-    keep = "to keep the model as it was trained, load the table into posenc.torch.LearnedPositions"
+def _replacement(key: str, table: torch.Tensor, module: PositionalEncoding) -> tuple[str, str]:
+    """What the table is, and the module that loads it."""
+    size = f"{max(math.prod(table.shape[:-1]), 1)}, {max(table.shape[-1], 1)}"
+    keep = (
+        "to keep the model as it was trained, build it as "
+        f"posenc.torch.LearnedPositions({size}{module._options(limit=False)})"
+    )
+    if table.is_meta or not table.numel():
+        return "has no values", keep
+    rows = as_rows(table, f"the checkpoint's {key}")
+    match = identify(rows.tensor)
+    found = _describe(match)
+    if match.scheme is not None and isinstance(match.start, int):
+        scheme = replace(match.scheme, offset=match.scheme.offset + match.start)
+        if scheme.dim == rows.dim and _follows(rows, scheme):
+            call = scheme._call(qualified=True)
+            if match.preset and not match.start:
+                call = f"posenc.presets.{match.preset}({scheme.dim})"
+            return found, f"build it as PositionalEncoding({call}{module._options()})"
+    if match.scheme == module.scheme and not match.start:
+        return found, f"to accept the exact values, {to_delete([key])}; {keep}"
+    return found, keep
+
+
+def _describe(match: Match) -> str:
     if match.kind == "learned":
-        return "is a learned table", keep
-    if match.scheme is None or TRANSPOSED in match.notes:
-        return f"is no table of this convention ({match.notes[0]})", keep
-    if match.computed_in in HALF or match.zero_rows:
-        fault = f"has zeros in row {match.zero_rows[0]}" if match.zero_rows else ""
-        fault = fault or match.notes[0].removeprefix("it ")
-        return fault, f"{keep}; to accept the exact values, delete that key"
-    scheme = match.scheme
-    found = f"is the {match.preset} table, {scheme}" if match.preset else f"is {scheme}"
-    call = f"posenc.presets.{match.preset}({scheme.dim})" if match.preset else None
+        return "is a learned table"
+    if match.scheme is None:
+        return f"is no table of this convention ({match.notes[0]})"
+    found = f"is the {match.preset} table, {match.scheme}" if match.preset else f"is {match.scheme}"
     if match.start:
         found += f", from position {match.start}"
-    if isinstance(match.start, tuple):
-        return found, f"delete that key, and pass positions that count from {match.start}"
-    if match.start or call is None:
-        call = replace(scheme, offset=scheme.offset + match.start)._call(qualified=True)
-    return found, f"build it as PositionalEncoding({call})"
+    if match.zero_rows:
+        found += f", with zeros in row {match.zero_rows[0]}"
+    return f"{found} ({match.notes[0]})" if match.computed_in in HALF else found

@@ -34,5 +34,14 @@ class RotaryEmbedding(torch.nn.Module):
         """`x` is a tensor, or a tuple such as (q, k); see `RoPE.__call__`."""
         return self.scheme(x, positions, start=start, seq_axis=self.seq_axis)
 
+    def _load_from_state_dict(
+        self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        if any(key.startswith(prefix) for key in state_dict):
+            from posenc.torch.old_angles import drop_old_angles
+
+            drop_old_angles(self, state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
     def extra_repr(self) -> str:
         return f"{self.scheme}, seq_axis={self.seq_axis}"

@@ -76,9 +76,17 @@ class PositionalEncoding(torch.nn.Module):
             # Imported here, so that only an old checkpoint pays for loading the analysis.
             from posenc.torch.old_checkpoints import drop_old_table
 
-            own = {*self._parameters, *self._buffers}
-            drop_old_table(state_dict, prefix, self.scheme, self.batch_first, own)
+            drop_old_table(self, state_dict, prefix)
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+    def _options(self, *, limit: bool = True) -> str:
+        """The keywords that are not at their defaults, as they would end a call."""
+        given = {
+            f"max_len={self.max_len}": limit and self.max_len,
+            f"dropout={self.dropout}": self.dropout,
+            "batch_first=False": not self.batch_first,
+        }
+        return "".join(f", {text}" for text, is_given in given.items() if is_given)
 
     def extra_repr(self) -> str:
         return (
