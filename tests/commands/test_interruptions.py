@@ -1,6 +1,7 @@
 """Commands that are stopped, or whose output fails, in real processes."""
 
 import contextlib
+import json
 import os
 import signal
 import subprocess
@@ -24,7 +25,8 @@ main()
 
 @contextlib.contextmanager
 def running(*arguments, setup="", **options):
-    command = [sys.executable, "-c", PROGRAM.format(setup), *map(str, arguments)]
+    # Under a limit on the size of files, Python would leave truncated bytecode for later runs.
+    command = [sys.executable, "-B", "-c", PROGRAM.format(setup), *map(str, arguments)]
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
     with subprocess.Popen(command, **options) as process:
         try:
@@ -63,6 +65,20 @@ def test_a_disk_that_fills_keeps_the_old_file(old):
     assert errors == f"error: cannot write {old}: File too large; nothing was changed\n"
 
 
+@pytest.mark.parametrize(
+    "words", ["plot clocks -o a.pdf", "plot clocks -o a.png", "explore --no-open -o a.html"]
+)
+def test_a_disk_that_fills_under_a_figure_or_a_page(tmp_path, words):
+    if "plot" in words:
+        # matplotlib writes its list of fonts on first use, which must not meet the limit.
+        pytest.importorskip("matplotlib.font_manager")
+    limit = "resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))"
+    with running(*words.split(), setup=limit, cwd=tmp_path) as process:
+        _, errors = process.communicate()
+    assert errors.startswith(f"error: cannot write {words.split()[-1]}: File too large")
+    assert (process.returncode, errors.count("\n"), list(tmp_path.iterdir())) == (2, 1, [])
+
+
 def test_a_read_only_file_is_kept(cli, old, monkeypatch):
     # Root may write anything, so the answer is faked.
     monkeypatch.setattr(os, "access", lambda path, mode: False)
@@ -78,13 +94,49 @@ def test_a_link_and_a_mode_survive(cli, tmp_path):
     assert target.stat().st_mode & 0o777 == 0o600
 
 
-@pytest.mark.parametrize("flags", [[], ["--json"]])
+@pytest.mark.parametrize("flags", [[], ["--json"], ["--help"]])
 def test_a_closed_pipe_is_quiet(flags):
     reader, writer = os.pipe()
     os.close(reader)
     with running("table", 4, 4, *flags, stdout=writer) as process:
         os.close(writer)
         assert (process.communicate()[1], process.returncode) == ("", 141)
+
+
+@pytest.mark.parametrize("words", ["table 4 4", "info --json", "--version"])
+def test_a_closed_stdout_is_one_line(words):
+    with running(*words.split(), preexec_fn=lambda: os.close(1)) as process:
+        assert process.communicate()[1].startswith("error: cannot print: stdout is closed")
+        assert process.returncode == 2
+
+
+def test_an_error_that_cannot_be_shown_keeps_its_code():
+    with open(os.devnull) as read_only, running("table", 4, 0, stderr=read_only) as process:
+        assert process.wait() == 2
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "table 4 4 -o {}.csv",
+        "inspect {}.npy",
+        "inspect {}.json",
+        "inspect {}.absent",
+        "diff {0}.npy {0}.npy",
+        "extend {0}.json --length 1024 -o {0}.long.json",
+        "explore --no-open -o {}.html",
+    ],
+)
+def test_a_name_cannot_pose_as_output(cli, tmp_path, monkeypatch, words):
+    monkeypatch.chdir(tmp_path)
+    name = "a\nsame\r\x1b[2J\u2028z"
+    config = {"model_type": "llama", "hidden_size": 64, "num_attention_heads": 4}
+    (tmp_path / f"{name}.json").write_text(json.dumps(config | {"max_position_embeddings": 512}))
+    cli("table", 8, 4, "-o", f"{name}.npy")
+    result = cli(*(word.format(name) for word in words.split()))
+    shown = result.out + result.err
+    assert result.code == (2 if "absent" in words else 0)
+    assert shown.count("[2J") == shown.count(r"a\nsame\r\x1b[2J\u2028z") > 0
 
 
 def test_a_full_stdout_is_one_line(tmp_path):

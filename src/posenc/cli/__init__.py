@@ -1,14 +1,15 @@
 """The command line. Each command is one module with a `command` function: parse, call, print."""
 
+import contextlib
 import importlib
 import os
 import re
 import signal
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import FrameType
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn, TextIO
 
 import typer
 from typer.core import TyperCommand, TyperGroup
@@ -31,7 +32,7 @@ _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasa
 _UsageError: Any = typer.BadParameter.__base__
 
 
-class _Switches:
+class _Shared:
     def get_params(self, ctx: Any) -> list[Any]:
         parameters: list[Any] = super().get_params(ctx)  # type: ignore[misc]
         for parameter in parameters:
@@ -40,12 +41,17 @@ class _Switches:
                 parameter.metavar = ""
         return parameters
 
+    def make_context(self, *args: Any, **kwargs: Any) -> Any:
+        # --help and --version print while the arguments are parsed.
+        with _printing():
+            return super().make_context(*args, **kwargs)  # type: ignore[misc]
 
-class _Group(_Switches, TyperGroup):
+
+class _Group(_Shared, TyperGroup):
     pass
 
 
-class _Command(_Switches, TyperCommand):
+class _Command(_Shared, TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         # A negative length or width should meet its own check, not "no such option: -3".
         ctx.ignore_unknown_options = any(
@@ -62,23 +68,41 @@ class _Command(_Switches, TyperCommand):
             raise
 
     def invoke(self, ctx: Any) -> Any:
-        try:
-            try:
-                return super().invoke(ctx)
-            finally:
-                sys.stdout.flush()
-        except BrokenPipeError:
-            # Left to typer this would be exit 1, which here means "differs".
-            _drop_output()
-            raise typer.Exit(CLOSED_PIPE) from None
+        with _printing():
+            return super().invoke(ctx)
 
 
-def _drop_output() -> None:
-    """Give up on a stdout that cannot be written, so that Python does not try again at exit."""
+@contextlib.contextmanager
+def _printing() -> Iterator[None]:
+    """A block whose output is sent by its end, so that a failure to send it is met here."""
     try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+    except (BrokenPipeError, SystemExit) as error:
+        # typer would exit 1, which here means "differs", and rich has done so if it printed help.
+        if BrokenPipeError not in (type(error), type(error.__context__)):
+            raise
+        _drop(sys.stdout)
+        raise typer.Exit(CLOSED_PIPE) from None
+
+
+def _drop(stream: TextIO | None) -> None:
+    """Give up on a stream that cannot be written, so that Python does not try again at exit."""
+    if stream is not None:
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _refuse(message: str) -> NoReturn:
+    _drop(sys.stdout)
+    with contextlib.suppress(OSError):
+        print_error(message)
+    _drop(sys.stderr)
+    sys.exit(BAD_INPUT)
 
 
 def _show_version(wanted: bool) -> None:
@@ -116,6 +140,8 @@ def _terminate(number: int, frame: FrameType | None) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. This always ends in `SystemExit`."""
+    if sys.stdout is None:
+        _refuse(f"cannot print: stdout is closed; to discard the output, send it to {os.devnull}")
     # A signal that is ignored, as under nohup, stays ignored.
     caught = [number for number in _STOP_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
     for number in caught:
@@ -130,12 +156,11 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(128 + signal.SIGINT)
     except _UsageError as error:
         message = " ".join(error.format_message().split()).removesuffix(".")
-        print_error(f"{message} (see {' '.join(['posenc', *named])} --help)")
-        sys.exit(BAD_INPUT)
-    except (PosencError, OSError, MemoryError) as error:
-        _drop_output()
-        print_error(str(error) or "out of memory; ask for less at a time")
-        sys.exit(BAD_INPUT)
+        _refuse(f"{message} (see {' '.join(['posenc', *named])} --help)")
+    except (PosencError, MemoryError) as error:
+        _refuse(str(error) or "out of memory; ask for less at a time")
+    except OSError as error:
+        _refuse(str(error) if error.filename else f"cannot finish the output: {error}")
     except Exception as error:
         traceback.print_exception(error)
         sys.exit(BUG)

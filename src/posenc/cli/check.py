@@ -25,7 +25,7 @@ def command(
     if as_json:
         print_json(report)
     else:
-        print_line(f"{table}\n")
+        print_line(table, "")
         for name, (claim, evidence) in _sentences(report).items():
             holds = report["properties"][name]["holds"]
             verdict, style = ("holds", "green") if holds else ("FAILS", "bold red")

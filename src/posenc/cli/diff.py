@@ -28,7 +28,7 @@ def command(
     if as_json:
         print_json({"a": a, "b": b, "same": report.same, **dataclasses.asdict(report)})
     else:
-        print_line(f"A  {a}\nB  {b}\n")
+        print_line(f"A  {a}", f"B  {b}", "")
         _print(report)
     raise typer.Exit(0 if report.same else 1)
 

@@ -44,4 +44,4 @@ def command(as_json: JsonFlag = False) -> None:
     for package, version in versions.items():
         lines[package] = version or f"not installed (the extra posenc[{EXTRAS[package]}])"
     width = max(map(len, lines))
-    print_line("\n".join(f"{name:<{width}}  {text}" for name, text in lines.items()))
+    print_line(*(f"{name:<{width}}  {text}" for name, text in lines.items()))

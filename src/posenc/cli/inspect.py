@@ -45,16 +45,16 @@ def command(
         print_line(f"  {'not verified':<17}{one_line(doubt)}", style="yellow")
     _print_facts(_model_facts(report, layers))
     for name, scheme in model.schemes.items():
-        print_line(f"\n{one_line(name)}: {type(scheme).__name__}", style="bold")
+        print_line("", f"{one_line(name)}: {type(scheme).__name__}", style="bold")
         _print_facts(_scheme_facts(scheme, name, report, layers))
     if model._remarks:
-        print_line("\nnotes", style="bold")
+        print_line("", "notes", style="bold")
     for note in model._remarks:
         print_line(f"  {one_line(note)}")
 
 
 def _print_facts(facts: Iterator[tuple[str, str]]) -> None:
-    print_line("\n".join(f"  {name:<17}{one_line(text)}" for name, text in facts))
+    print_line(*(f"  {name:<17}{one_line(text)}" for name, text in facts))
 
 
 def _model_facts(report: dict[str, Any], layers: Layers) -> Iterator[tuple[str, str]]:

@@ -15,18 +15,13 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 
-# Control codes but the newline, lone surrogates, and the marks that reorder text.
-_UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Control codes, line separators, the marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def printable(text: object) -> str:
-    """`text` with its control codes spelled out. Use it on all that comes from a user or a file."""
+def one_line(text: object) -> str:
+    """`text` with its newlines and control codes spelled out, so that it cannot pose as output."""
     return _UNSAFE.sub(lambda match: ascii(match.group())[1:-1], str(text))
-
-
-def one_line(text: str) -> str:
-    """`text` with its newlines spelled out, so that a file's text cannot pose as a new line."""
-    return text.replace("\n", "\\n")
 
 
 def runs_of(numbers: Iterable[int]) -> str:
@@ -54,13 +49,13 @@ def console(*, stderr: bool = False) -> Console:
     return _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
-def print_line(text: object = "", *, style: str | None = None) -> None:
-    """One line, unwrapped so that it can be copied."""
-    console().print(printable(text), style=style, soft_wrap=True)
+def print_line(*lines: object, style: str | None = None) -> None:
+    """Each argument as exactly one line, unwrapped so that it can be copied."""
+    console().print("\n".join(map(one_line, lines)), style=style, soft_wrap=True)
 
 
 def print_error(message: str) -> None:
-    console(stderr=True).print(f"error: {printable(one_line(message))}", soft_wrap=True)
+    console(stderr=True).print(f"error: {one_line(message)}", soft_wrap=True)
 
 
 def print_json(report: Any) -> None:
@@ -91,5 +86,5 @@ def progress(description: str, total: float) -> Iterator[Callable[[float], None]
         TimeRemainingColumn(),
     )
     with Progress(*columns, console=errors, transient=True) as bar:
-        task = bar.add_task(printable(description), total=total)
+        task = bar.add_task(one_line(description), total=total)
         yield lambda amount: bar.advance(task, amount)

@@ -36,14 +36,14 @@ def command(
         if as_json:
             print_json({**table.describe(), "output": output, "bytes": size})
         else:
-            print_line(f"{table}\nWrote {output} ({size:,} bytes)")
+            print_line(table, f"Wrote {output} ({size:,} bytes)")
         return
     check_showable(table)
     if as_json:
         for chunk in json_chunks(table.describe(), map(table.rows, table.blocks())):
             print(chunk.decode(), end="")
     else:
-        print_line("\n".join([str(table), *excerpt(table, console().width)]))
+        print_line(table, *excerpt(table, console().width))
 
 
 def _blocks(table: LazyTable, advance: Callable[[float], None]) -> Iterator[Any]:

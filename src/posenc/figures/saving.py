@@ -1,5 +1,6 @@
 """Figures as files."""
 
+import io
 import os
 from pathlib import Path
 from typing import Any
@@ -31,5 +32,9 @@ def check_path(path: str | os.PathLike[str]) -> str:
 def save(figure: Figure, path: str | os.PathLike[str]) -> None:
     """Write a PNG (200 dots per inch), an SVG or a PDF, by the suffix, whole or not at all."""
     suffix = check_path(path)
-    with styled(), atomic_write(path) as file:
-        figure.savefig(file, format=suffix, metadata=_METADATA[suffix])
+    # Drawn in memory, because a write that fails inside matplotlib's PDF writer breaks it.
+    drawn = io.BytesIO()
+    with styled():
+        figure.savefig(drawn, format=suffix, metadata=_METADATA[suffix])
+    with atomic_write(path, drawn.tell()) as file:
+        file.write(drawn.getbuffer())
