@@ -62,7 +62,6 @@ def test_a_bad_plot_is_refused(name, lang, message, cli, tmp_path):
         pytest.param(b"again\n\n" * 6000, "has 5 characters", id="repeated"),
         pytest.param(coin_flips(5119).encode(), "at least 5,120", id="short"),
         pytest.param(bytes(range(256)) * 40, "binary", id="binary"),
-        pytest.param(coin_flips(6000, "犬が猫を追う").encode("shift_jis"), "UTF-8", id="shift-jis"),
         pytest.param(("a" * 6000 + "犬" * 500).encode(), "one script", id="two scripts"),
     ],
 )

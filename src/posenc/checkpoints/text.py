@@ -75,9 +75,9 @@ def read_text(path: FilePath, limit: int) -> tuple[str, str]:
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
+        kind = "truncated or damaged" if found["encoding"] else "a binary file, or damaged"
         raise InvalidValueError(
-            f"{path} is truncated or damaged: byte {error.start:,} is not valid {encoding}; "
-            "save it again as UTF-8"
+            f"{path} is {kind}: byte {error.start:,} is not valid {encoding}; save it as UTF-8"
         ) from None
     if "\0" in text:
         raise InvalidValueError(f"{path} is a binary file, where text was expected")
