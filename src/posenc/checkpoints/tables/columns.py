@@ -102,7 +102,7 @@ def _labels(
     for column in set(range(matrix.shape[1])) - worded - set(plain):
         numbers = matrix[:, column]
         steps, distinct = np.diff(numbers), np.unique(numbers[np.isfinite(numbers)])
-        large = int((np.abs(distinct) > peak).sum())
+        large = int((np.abs(distinct) > 2 * peak).sum())
         if steps.size and (steps == 1).all() and column not in fractional:
             is_label = True
         elif plain and plain[0] < column < plain[-1]:
