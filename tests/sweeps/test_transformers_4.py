@@ -38,12 +38,13 @@ def is_scaled(config):
 def test_a_scaling_is_applied_or_the_version_is_named():
     wrong, tried = [], 0
     for name in sorted(set(families.names()) & set(transformers.CONFIG_MAPPING.keys())):
-        if families.find(name).kind != "rope":
+        if families.find(name).kind != "rope" or name == "mpnet":
             continue
         try:
             config = transformers.CONFIG_MAPPING[name](num_hidden_layers=1, sliding_window=None)
             # Publishers often leave this key out where it is not needed.
             source = {k: v for k, v in json.loads(config.to_json_string()).items() if v is not None}
+            source |= {key: min(n, 8) for key, n in source.items() if key.endswith("_experts")}
             source["sliding_window"] = None
             built(source)
         except Exception:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from posenc.analysis.diff import Comparison, Report, diff
-from posenc.cli.output import JsonFlag, one_line, print_json, print_line, runs_of
+from posenc.cli.output import JsonFlag, print_json, print_line, runs_of
 
 _SOURCE = "a table's file, a config, a model folder, a GGUF file, a hub id or a preset's name"
 
@@ -35,10 +35,10 @@ def command(
 
 def _print(report: Report) -> None:
     for doubt in report.doubts:
-        print_line(f"doubt    {one_line(doubt)}", style="yellow")
+        print_line(f"doubt    {doubt}", style="yellow")
     if report.cannot_tell and not report.differs:
         verdict = f"no difference was found, but {report.cannot_tell}"
-        print_line(f"unknown  cannot tell: {one_line(verdict)}", style="bold yellow")
+        print_line(f"unknown  cannot tell: {verdict}", style="bold yellow")
     elif report.same and report.doubts:
         print_line(
             "same     A and B agree in family and in every key about position", style="green"
@@ -49,7 +49,7 @@ def _print(report: Report) -> None:
         if report.doubts and not (comparison.differences or comparison.notes):
             continue
         if title := _title(comparison):
-            print_line(one_line(title), style="bold")
+            print_line(title, style="bold")
         if not (comparison.differences or report.doubts):
             print_line("same     A and B encode positions alike", style="green")
         for difference in comparison.differences:
@@ -58,7 +58,7 @@ def _print(report: Report) -> None:
         for note in comparison.notes:
             print_line(f"note     {note}")
     for note in report.notes:
-        print_line(f"note     {one_line(note)}")
+        print_line(f"note     {note}")
 
 
 def _title(comparison: Comparison) -> str:

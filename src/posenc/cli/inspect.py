@@ -11,7 +11,7 @@ from posenc.checkpoints.model import AnyScheme
 from posenc.checkpoints.source import resolve
 from posenc.checkpoints.tables.read import is_table_source
 from posenc.cli import inspect_table
-from posenc.cli.output import JsonFlag, one_line, print_json, print_line, runs_of
+from posenc.cli.output import JsonFlag, print_json, print_line, runs_of
 
 _SOURCE = "A config.json, a model folder, a GGUF file, a hub id, or a table's file."
 _WEIGHTS = "Identify the position tables among the model's weights."
@@ -40,21 +40,21 @@ def command(
         print_json({"source": source, **report})
         return
     layers = _describe_layers(report["layers"])
-    print_line(one_line(source), style="bold")
+    print_line(source, style="bold")
     for doubt in model._doubts():
-        print_line(f"  {'not verified':<17}{one_line(doubt)}", style="yellow")
+        print_line(f"  {'not verified':<17}{doubt}", style="yellow")
     _print_facts(_model_facts(report, layers))
     for name, scheme in model.schemes.items():
-        print_line("", f"{one_line(name)}: {type(scheme).__name__}", style="bold")
+        print_line("", f"{name}: {type(scheme).__name__}", style="bold")
         _print_facts(_scheme_facts(scheme, name, report, layers))
     if model._remarks:
         print_line("", "notes", style="bold")
     for note in model._remarks:
-        print_line(f"  {one_line(note)}")
+        print_line(f"  {note}")
 
 
 def _print_facts(facts: Iterator[tuple[str, str]]) -> None:
-    print_line(*(f"  {name:<17}{one_line(text)}" for name, text in facts))
+    print_line(*(f"  {name:<17}{text}" for name, text in facts))
 
 
 def _model_facts(report: dict[str, Any], layers: Layers) -> Iterator[tuple[str, str]]:
