@@ -99,7 +99,10 @@ def _shrunk(config, depth, narrow):
 def model_classes(config):
     """The classes that take this config: the base model first, and then the others."""
     package = type(config).__module__.rpartition(".")[0]
-    auto = transformers.MODEL_MAPPING.get(type(config), ())
+    try:
+        auto = transformers.MODEL_MAPPING[type(config)]
+    except (KeyError, ValueError):
+        auto = ()
     found = set(auto if isinstance(auto, tuple) else [auto])
     for name in dir(module := importlib.import_module(package)):
         if re.search("Model|For[A-Z]|coder", name) and not re.search("PreTrained|Output", name):

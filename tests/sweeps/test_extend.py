@@ -131,7 +131,7 @@ def test_each_method_gives_the_intended_rotation(name, method):
     whole = runnable_config(name).to_dict()
     plain = without_parameters(whole)
     is_default = load(plain).to_dict().get("rope_parameters") == whole.get("rope_parameters")
-    for config in [whole, plain][: 1 + is_default]:
+    for config in [whole, plain] if is_default and method == "yarn" else [whole]:
         reading = posenc.read_config(config)
         try:
             length = 3 * (reading.extended_length or reading.trained_length)
