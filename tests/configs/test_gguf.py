@@ -16,6 +16,7 @@ YARN = {
     "rope.scaling.original_context_length": 1024,
 }
 WINDOW = {"attention.sliding_window": 512}
+PATTERN = {"attention.rope_pattern": [False, True, True, False]}
 
 
 @pytest.fixture
@@ -61,6 +62,25 @@ def read(tmp_path):
             {"rope.dimension_sections": [8, 12, 12, 0]},
             RoPE(64, axes=Axes((8, 12, 12), kind="chunked")),
         ),
+        ("deepseek4", {"rope.dimension_count": 16}, RoPE(16, layout="interleaved")),
+        ("granite_swa", {}, RoPE(64, layout="interleaved")),
+        # Its own code overrides the interleaved layout that llama.cpp lists for it.
+        ("deepseek2-ocr", YARN | {"rope.dimension_count": 0}, RoPE(64)),
+        ("cogvlm", YARN | {"rope.freq_base": 5e5, "rope.scaling.attn_factor": 2.0}, RoPE(64)),
+        ("cohere2", WINDOW | {"rope.freq_base_swa": 50.0}, RoPE(64, layout="interleaved")),
+        ("hunyuan_vl", {"rope.scaling.alpha": 3.0, "attention.key_length": 4}, RoPE(4, base=9e4)),
+        (
+            "hunyuan_vl",
+            {"rope.dimension_sections": [8] * 4},
+            RoPE(64, axes=Axes((8,) * 4, kind="chunked")),
+        ),
+        (
+            "qwen35",
+            {"rope.dimension_sections": [11, 11, 10, 0], "rope.section_order": "zyxt"},
+            RoPE(64, axes=Axes((11, 11, 10), kind="interleaved", coordinates=(3, 1, 2))),
+        ),
+        ("dflash", {}, RoPE(64)),
+        ("dflash", {"attention.kv_lora_rank": 8}, RoPE(64, layout="interleaved")),
         ("gpt2", {}, Learned(4096, 256)),
         ("bloom", {}, ALiBi(4)),
         ("mpt", {"attention.max_alibi_bias": 16.0}, ALiBi(4, max_bias=16)),
@@ -82,7 +102,19 @@ def test_the_scheme(read, architecture, keys, expected):
         ("smollm3", {}, "1110"),
         ("cohere2", WINDOW | {"attention.sliding_window_pattern": 2}, "1010"),
         ("smallthinker", WINDOW, "0111"),
-        ("exaone4", {}, "1111"),
+        ("exaone4", WINDOW, "1111"),
+        ("exaone4", {"block_count": 64}, "1110" * 16),
+        ("exaone4", {"block_count": 65, "nextn_predict_layers": 1}, "1110" * 16),
+        ("cohere2", WINDOW | {"attention.sliding_window_pattern": 0}, "1111"),
+        ("cohere2", WINDOW | {"attention.sliding_window_pattern": 1}, "0000"),
+        ("cohere2moe", WINDOW | {"block_count": 5, "leading_dense_block_count": 1}, "11110"),
+        ("granite_swa", WINDOW | PATTERN, "0110"),
+        ("flint", WINDOW | PATTERN, "0110"),
+        ("llama", PATTERN, "1111"),
+        ("granitemoe", {"rope.scaling.finetuned": False}, "1111"),
+        ("minimax-01", {"block_count": 8}, "00000001"),
+        ("baichuan", {}, "0000"),
+        ("qwen2", {"rope.dimension_count": 0}, "0000"),
         ("lfm2", {"attention.head_count_kv": [0, 2, 0, 0]}, "0100"),
         ("qwen35", {"full_attention_interval": 2}, "0101"),
         ("qwen3next", {"attention.recurrent_layers": [False, True, True, False]}, "1001"),
@@ -192,7 +224,98 @@ def test_an_unknown_architecture_is_assumed_or_not_understood(read):
     assert model.only() == RoPE(64, base=100)
     assert model.notes[0].startswith("assumed: novel is not in the table")
     assert model.notes[-1] == "ignored: novel.rope.twist = 3"
-    assert not read("novel").understood
+    assert not model.verified
+    assert read("novel", {"rope.freq_base": 100.0} | PATTERN).layers == (None, "main", "main", None)
+    for keys in ({}, {"rope.scaling.finetuned": False}, {"rope.dimension_count": 0}):
+        model = read("novel", keys)
+        assert (model.understood, model.schemes) == (False, {})
+
+
+def test_only_an_architecture_that_is_run_in_llama_cpp_is_verified(read):
+    assert read("llama").verified
+    assert read("xverse").assumptions == (
+        "the rule for xverse is not tested against the code that runs it",
+    )
+
+
+@pytest.mark.parametrize(
+    ("architecture", "key", "value"),
+    [
+        ("gpt-oss", "rope.scaling.yarn_truncate", False),
+        ("llama", "rope.scaling.yarn_beta_fast", 16.0),
+        ("llama", "rope.scaling.yarn_attn_factor", 1.5),
+        ("llama", "rope.scaling.alpha", 50.0),
+        ("llama", "rope.freq_base_swa", 50.0),
+        ("smollm3", "attention.rope_pattern", [False] * 4),
+        ("glm-dsa", "rope.scaling.yarn_log_multiplier", 0.1),
+    ],
+)
+def test_a_key_that_llama_cpp_does_not_read_changes_nothing(read, architecture, key, value):
+    plain, model = (
+        read(architecture, YARN | WINDOW),
+        read(architecture, YARN | WINDOW | {key: value}),
+    )
+    assert (model.schemes, model.layers) == (plain.schemes, plain.layers)
+    assert (plain.unused_keys, model.unused_keys) == ((), (f"{architecture}.{key}",))
+    assert not model.verified
+
+
+@pytest.mark.parametrize("architecture", ["gemma2", "gpt-oss"])
+def test_sliding_layers_take_their_own_base_and_the_common_scaling(read, architecture):
+    model = read(architecture, YARN | WINDOW | {"rope.freq_base_swa": 50.0})
+    rule = YaRN(4, original_length=1024)
+    expected = [RoPE(64, base=50, scaling=rule), RoPE(64, scaling=rule)] * 2
+    assert [model.schemes[name] for name in model.layers] == expected
+
+
+def test_deepseek4_scales_only_its_compressed_layers(read):
+    keys = {"attention.compress_ratios": [0, 4, 128, 0], "attention.compress_rope_freq_base": 16e4}
+    model = read("deepseek4", keys | YARN | WINDOW)
+    rule = YaRN(4, original_length=1024, attention_factor=1)
+    plain, far = (
+        RoPE(64, layout="interleaved"),
+        RoPE(64, base=16e4, layout="interleaved", scaling=rule),
+    )
+    assert [model.schemes[name] for name in model.layers] == [plain, far, far, plain]
+
+
+def test_a_stored_attention_factor_holds_without_yarn(read):
+    gain = {"rope.scaling.attn_factor": 1.5}
+    rope = read("qwen2", gain | {"rope.scaling.factor": 2.0}).only().for_length(9)
+    assert rope.attention_factor == 1.5
+    assert rope.frequencies == pytest.approx(1e4 ** (-np.arange(32) / 32) / 2)
+    for architecture, expected in (("gemma3", 1.5), ("olmo2", 1)):
+        model = read(architecture, gain | WINDOW)
+        assert model.schemes[model.layers[0]].for_length(9).attention_factor == expected
+
+
+def test_yarn_runs_with_a_tensor_of_divisors(read):
+    rope = read("qwen2", YARN, {"rope_freqs": [2] * 32}).only().for_length(9)
+    assert rope.frequencies[[0, -1]] == pytest.approx([1 / 2, 1e4 ** (-31 / 32) / 8])
+    assert rope.attention_factor == pytest.approx(1 + 0.1 * math.log(4))
+
+
+def test_deepseek_scales_its_softmax_under_any_scaling(read):
+    expected = pytest.approx((1 + 0.1 * math.log(4)) ** 2)
+    for keys in (
+        YARN,
+        YARN | {"rope.scaling.yarn_log_multiplier": 0.1},
+        {"rope.scaling.factor": 4.0},
+    ):
+        assert read("deepseek2", keys).softmax_factor == expected
+
+
+def test_pairs_that_the_sections_leave_over_are_a_doubt(read):
+    keys = {"attention.key_length": 128, "rope.dimension_sections": [24, 20, 20, 0]}
+    assert "2 slow pair(s)" in read("qwen3vl", keys).assumptions[0]
+    assert read("qwen3vl", keys | {"rope.dimension_sections": [22, 21, 21, 0]}).verified
+
+
+def test_umt5_has_a_table_in_each_layer(read):
+    keys, trait = {"attention.relative_buckets_count": 32}, "has a table of biases in each layer"
+    tables = {f"enc.blk.{i}.attn_rel_b": np.ones(4) for i in range(4)}
+    assert read("t5encoder", keys, tables)._traits == {(False, trait)}
+    assert not read("t5encoder", keys, {"enc.blk.0.attn_rel_b": np.ones(4)})._traits
 
 
 @pytest.mark.parametrize(
@@ -200,7 +323,7 @@ def test_an_unknown_architecture_is_assumed_or_not_understood(read):
     [
         ({"rope.scaling.type": "cubic"}, {}, "rope.scaling.type is 'cubic'"),
         ({"rope.scaling.type": "longrope"}, {}, "lacks the tensor rope_factors_short"),
-        (YARN, {"rope_freqs": [1] * 32}, "both YaRN and rope_freqs"),
+        ({"rope.scaling.attn_factor": 0.0}, {}, "attn_factor must be"),
         ({}, {"rope_freqs": [2] * 5}, "5 entries, but this RoPE rotates 32 pairs"),
         ({}, {"rope_freqs": [1] + [1e30] * 4}, "5 entries, but this RoPE rotates 32 pairs"),
         ({"block_count": None}, {}, "llama.block_count is missing"),
@@ -217,4 +340,5 @@ def test_what_cannot_be_read_is_an_error_that_names_the_file(read, keys, tensors
 def test_every_architecture_in_the_table_reads(read):
     keys = {"attention.relative_buckets_count": 32}
     unknown = [name for name in families.names("gguf") if not read(name, keys).understood]
-    assert unknown == ["clip"]
+    assert unknown == ["clip", "inkling2", "inkling2_loop", "kokoro", "sensenova_u1"]
+    assert len(families.names("gguf")) == 180

@@ -1,7 +1,7 @@
 """The header of a GGUF file: its metadata, and where its tensors lie.
 
-The gguf package builds an array for each string of the vocabulary, which takes many seconds and
-hundreds of megabytes for a current model. This reader steps over the vocabulary.
+posenc has its own reader because the gguf package builds an array for each string of the
+vocabulary, which takes many seconds and hundreds of megabytes. This one steps over the vocabulary.
 """
 
 import math

@@ -3,21 +3,23 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from posenc._errors import InvalidValueError, PosencError
-from posenc.checkpoints.configs import families, layer_types
+from posenc.checkpoints.configs import families
 from posenc.checkpoints.configs.families import Family
 from posenc.checkpoints.configs.kinds import note_family, read_stacks, switched
-from posenc.checkpoints.configs.layer_types import FULL, LINEAR, SLIDING
+from posenc.checkpoints.configs.layer_types import LINEAR
 from posenc.checkpoints.configs.record import Record
 from posenc.checkpoints.configs.settings import Settings
 from posenc.checkpoints.configs.stack import Stack
 from posenc.checkpoints.gguf.header import Header, read_header
+from posenc.checkpoints.gguf.layers import main_layer_count, read_layer_types, read_turning
 from posenc.checkpoints.gguf.rope import FACTOR_TENSORS, Factors, read_gguf_rope
 from posenc.checkpoints.model import ModelPositions
 
 _SHARD = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf", re.DOTALL)
-_WINDOW_PATTERN = "attention.sliding_window_pattern"
+_LATER_BIAS_TABLE = re.compile(r"(enc|dec)\.blk\.[1-9]\d*\.attn_rel_b\.weight")
 
 
 def read_gguf(path: Path) -> ModelPositions:
@@ -35,19 +37,50 @@ def read_gguf(path: Path) -> ModelPositions:
     prefix = f"{architecture}."
     own = {key: value for key, value in metadata.items() if key.startswith(prefix)}
     scope = {key.removeprefix(prefix): value for key, value in own.items()}
-    settings = Settings([(prefix, scope)], Family(), Record())
     try:
-        settings = switched(settings.of(_family(settings, architecture)))
+        settings = settings_of(architecture, scope)
         if settings.family.kind == "rope":
             factors = _factors(headers)
             if not factors and len(headers) < len(paths):
                 settings.assume("value", "the shards that are missing hold no rope factors")
-            stack = _read_rotary_stack(settings, factors)
+            stack = read_rotary_stack(settings, factors)
         else:
             stack = read_stacks(settings)
+        if any(_LATER_BIAS_TABLE.fullmatch(name) for shard in headers for name in shard.tensors):
+            settings.note_trait("has a table of biases in each layer")
     except PosencError as error:
         raise InvalidValueError(f"{path}: {error}") from None
     return settings.record.result(architecture, own, stack, Stack())
+
+
+def settings_of(architecture: str, keys: dict[str, Any]) -> Settings:
+    """An architecture's keys, without its prefix, under the rules that they select."""
+    settings = Settings([(f"{architecture}.", keys)], Family(), Record())
+    settings = settings.of(_family(settings, architecture))
+    # llama.cpp tells some sizes of a model apart by their number of layers.
+    counted = ("", {"main_layer_count": main_layer_count(settings)})
+    settings = replace(settings, scopes=[*settings.scopes, counted])
+    while settings.family.switch:
+        settings = switched(settings)
+    return settings
+
+
+def read_rotary_stack(settings: Settings, factors: Factors) -> Stack:
+    note_family(settings)
+    if settings.family.uses("temperature") and (scale := settings.number("temperature")):
+        settings.note_trait(f"scales its queries by their position, with a beta of {scale:g}")
+    types = read_layer_types(settings)
+    stack = Stack()
+    names: dict[tuple[str, bool | None], str | None] = {}
+    for layer in zip(types, read_turning(settings, len(types)), strict=True):
+        layer_type, turns = layer
+        if layer not in names:
+            names[layer] = None
+            own = settings.family.for_layer(layer_type)
+            if layer_type != LINEAR and (own.kind == "rope" if turns is None else turns):
+                names[layer] = stack.share(layer_type, *read_gguf_rope(settings.of(own), factors))
+        stack.layers.append(names[layer])
+    return stack.simplified()
 
 
 def _shards(path: Path) -> list[Path]:
@@ -73,65 +106,15 @@ def _family(settings: Settings, architecture: str) -> Family:
     if family := families.find(architecture, "gguf", common):
         return family
     name, settings.record.known = architecture[:100], False
-    if not any(key.startswith("rope.") for key in settings.scopes[0][1]):
-        note = "is not in the table of families, and its file has no rope keys"
+    keys = settings.scopes[0][1]
+    # Converters write these two for models without RoPE too.
+    signs = {key for key in keys if key.startswith("rope.")} - {"rope.scaling.finetuned"}
+    if not signs or keys.get("rope.dimension_count") == 0:
+        note = "is not in the table of families, and its file shows no sign of RoPE"
         return replace(common, name=name, kind="unknown", note=note)
     settings.assume(
         "family",
         f"{name} is not in the table of families, so it is read as RoPE with the half "
         "layout; check its code",
     )
-    return replace(common, name=name).changed({"like": "gguf_windowed"})
-
-
-def _read_rotary_stack(settings: Settings, factors: Factors) -> Stack:
-    family = settings.family
-    note_family(settings)
-    types = _layer_types(settings)
-    stack = Stack()
-    names: dict[str, str | None] = {LINEAR: None}
-    for layer_type in types:
-        if layer_type not in names:
-            # Without sliding layers, no type of layer is set apart.
-            own = family.for_layer(layer_type) if SLIDING in types else family
-            found = own.kind == "rope" and read_gguf_rope(settings.of(own), factors)
-            names[layer_type] = stack.share(layer_type, *found) if found else None
-        stack.layers.append(names[layer_type])
-    if interval := family.defaults.get("no_rope_layer_interval"):
-        for i in range(interval - 1, len(types), interval):
-            stack.layers[i] = None
-    return stack.simplified()
-
-
-def _layer_types(settings: Settings) -> list[str]:
-    count = layer_types.layer_count(settings)
-    if count is None:
-        raise settings.missing("num_hidden_layers")
-    count -= settings.integer("nextn_predict_layers", low=0, high=count) or 0
-    pattern = settings.family.pattern
-    windowed = "S" in pattern.get("cycle", "")
-    if windowed and not settings.integer("attention.sliding_window", low=0):
-        types = [FULL] * count
-    elif windowed and (marks := _marks(settings, _WINDOW_PATTERN, count)):
-        types = [SLIDING if mark else FULL for mark in marks]
-    else:
-        period = {"period": _WINDOW_PATTERN} if windowed else {}
-        patterned = settings.of(replace(settings.family, pattern={**pattern, **period}))
-        types = layer_types.from_pattern(patterned, count)
-    if marks := _marks(settings, "attention.recurrent_layers", count):
-        types = [LINEAR if mark else FULL for mark in marks]
-    # A layer without attention is written as one with no heads.
-    for key in ("attention.head_count", "attention.head_count_kv"):
-        if marks := _marks(settings, key, count):
-            types = [name if mark else LINEAR for name, mark in zip(types, marks, strict=True)]
-    return types
-
-
-def _marks(settings: Settings, key: str, count: int) -> list[bool]:
-    """For each layer, whether a key that is written as a list has something other than zero."""
-    values = settings.scopes[0][1].get(key)
-    if not isinstance(values, list):
-        return []
-    if len(values) < count:
-        raise layer_types.too_short(key, len(values), count)
-    return [bool(value) for value in values[:count]]
+    return replace(common, name=name).changed({"like": "gguf_windowed", "reads": ["rope_pattern"]})
