@@ -51,6 +51,7 @@ def test_without_an_output_it_only_reports(cli, source, tmp_path):
     assert "Nothing was written" in cli("extend", ".", "--length", 8192).out
     report = json.loads(cli("extend", ".", "--length", 8192, "--json").out)
     rope = posenc.RoPE(128, base=5e5, scaling=posenc.scaling.YaRN(4, original_length=2048))
+    assert report.pop("engines")["transformers"]["agrees"]
     assert report == {
         "trained_length": 2048,
         "extended_length": 8192,

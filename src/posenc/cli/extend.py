@@ -1,30 +1,68 @@
 """`posenc extend`."""
 
+import dataclasses
+import functools
 import json
+import re
+import unicodedata
+from fractions import Fraction
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from posenc import _checks
 from posenc._value import to_dict
 from posenc.cli.output import JsonFlag, print_json, print_line, progress
 
 if TYPE_CHECKING:
+    from posenc.checkpoints.extension.engines.fit import Report
     from posenc.checkpoints.extension.plan import Extension
 
 _WIDEST_VALUE = 60
+_LENGTH = re.compile(r"([+-]?(?:\d{1,3}(?:[, ]\d{3})+|\d+(?:_\d+)*))|(\d+(?:\.\d+)?) ?([km])i?")
+_UNITS = {"k": 2**10, "m": 2**20}
+
+
+def _length(text: str) -> int:
+    """A number of tokens as people write it: 8192, 8,192 or 8k."""
+    match = _LENGTH.fullmatch(unicodedata.normalize("NFKC", text).strip().lower())
+    if match and len(text) < 100:
+        whole, number, unit = match.groups()
+        value = Fraction(number) * _UNITS[unit] if unit else int(re.sub("[, ]", "", whole))
+        if value.denominator == 1:
+            return int(value)
+    raise typer.BadParameter(
+        f"{_checks.show(text)} is not a whole number of tokens; write it as 8192, 8,192 or 8k"
+    )
 
 
 def command(
     source: Annotated[
         str, typer.Argument(metavar="SOURCE", help="A config.json, a model folder or a hub id.")
     ],
-    length: Annotated[int, typer.Option(metavar="N", help="The number of tokens to reach.")],
+    length: Annotated[
+        int,
+        typer.Option(
+            metavar="N",
+            parser=_length,
+            help="The number of tokens to reach, such as 32768, or 32k, which is the same.",
+        ),
+    ],
     method: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
             help="For RoPE: yarn, dynamic or linear. By default the scaling that the model "
             "already has, or else yarn.",
+        ),
+    ] = None,
+    engines: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--for",
+            metavar="ENGINE",
+            help="transformers (the default), vllm or llama.cpp; repeat it for several. Write "
+            "what they all obey, or refuse and say what would work.",
         ),
     ] = None,
     output: Annotated[
@@ -43,25 +81,29 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Give a model a longer context, and keep every other setting."""
+    from posenc.checkpoints.extension.engines.fit import fit_engines
     from posenc.checkpoints.extension.output import write_extension
     from posenc.checkpoints.extension.plan import plan_extension
     from posenc.checkpoints.source import resolve
 
     found = resolve(source)
-    extension = plan_extension(found, length, method)
+    plan = functools.partial(plan_extension, found, length)
+    extension, reports = fit_engines(plan(method), engines or (), plan)
     notes = list(extension.notes)
     if output is not None:
         with progress(f"Writing {output}", 1) as advance:
             notes += write_extension(extension, found, output, force=force, advance=advance)
     if as_json:
-        print_json(_report(extension, notes, output))
+        print_json(_report(extension, notes, reports, output))
         return
-    for line in _lines(extension, notes):
+    for line in _lines(extension, notes, reports):
         print_line(line)
     print_line("Nothing was written; give -o to write it." if output is None else f"Wrote {output}")
 
 
-def _report(extension: "Extension", notes: list[str], output: str | None) -> dict[str, Any]:
+def _report(
+    extension: "Extension", notes: list[str], reports: dict[str, "Report"], output: str | None
+) -> dict[str, Any]:
     return {
         "trained_length": extension.before.trained_length,
         "extended_length": extension.length,
@@ -70,11 +112,12 @@ def _report(extension: "Extension", notes: list[str], output: str | None) -> dic
             key: {"old": old, "new": new} for key, (old, new) in extension.changes().items()
         },
         "notes": notes,
+        "engines": {name: dataclasses.asdict(report) for name, report in reports.items()},
         "output": output,
     }
 
 
-def _lines(extension: "Extension", notes: list[str]) -> list[str]:
+def _lines(extension: "Extension", notes: list[str], reports: dict[str, "Report"]) -> list[str]:
     reach = extension.before.extended_length or extension.before.trained_length
     start = f"from {reach:,} " if reach else ""
     lines = [f"{extension.name}: {start}to {extension.length:,} tokens"]
@@ -82,7 +125,12 @@ def _lines(extension: "Extension", notes: list[str]) -> list[str]:
         f"  {key}: {_short(old)} -> {_short(new)}"
         for key, (old, new) in extension.changes().items()
     ]
-    return lines + [f"note: {note}" for note in notes]
+    lines += [f"note: {note}" for note in notes]
+    return lines + [
+        f"{'note' if report.agrees is None else 'warning'}: {report.message}"
+        for report in reports.values()
+        if not report.agrees
+    ]
 
 
 def _short(value: Any) -> str:

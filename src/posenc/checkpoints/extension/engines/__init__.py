@@ -1,0 +1,1 @@
+"""What the engines that serve a model make of an extended config."""
