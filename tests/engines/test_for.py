@@ -195,6 +195,14 @@ def test_a_model_without_a_rule_is_never_said_to_agree(extend, model_type, keys,
     assert f"cannot tell how {engine}" in extend(model_type, "--for", engine, **keys).err
 
 
+@pytest.mark.parametrize("model_type", ["mistral", "starcoder2"])
+def test_llama_cpp_ignores_a_window_that_makes_a_scaling_needless(extend, model_type):
+    assert "rope_scaling" not in extend(model_type, "--for", "vllm", sliding_window=1024).config
+    refused = extend(model_type, "--for", "llama.cpp", sliding_window=1024)
+    assert "set sliding_window to null" in refused.err
+    assert "rope_scaling" in extend(model_type, "--for", "llama.cpp", sliding_window=None).config
+
+
 def test_the_names_of_engines(extend):
     assert extend("llama", "--for", "vLLM", "--for", "vllm").code == 0
     done = extend("llama", "--for", "ollama")

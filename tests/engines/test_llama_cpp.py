@@ -90,7 +90,9 @@ def test_a_file_is_read_as_the_config_that_gives_the_same_logits(model):
     assert model.noise < 5e-3
     path = model.convert(model.config)
     file, config = read_config(path), read_config(model.config)
-    assert (file.model_type, file.assumptions, config.assumptions) == (model.architecture, (), ())
+    assert (file.model_type, file.assumptions) == (model.architecture, ())
+    # A vision tower, which the file does not hold, may have doubts of its own.
+    assert not read_config(model.config.get("text_config", model.config)).assumptions
     first = next(i for i, scheme in enumerate(layers(config)) if scheme)
     ours, theirs = layers(file)[first], layers(config)[first]
     if not isinstance(theirs, RoPE):
@@ -144,7 +146,9 @@ def check(cli, model, config, method):
         assert not model.same(intended, model.plain)
 
     accepted, _ = extend(cli, model, config, method, ["llama.cpp"])
-    mended = {"method": None, "engines": ["llama.cpp"], "flags": {}} in report["remedies"]
+    mended = {"method": None, "engines": ["llama.cpp"], "flags": {}, "unset": []} in report[
+        "remedies"
+    ]
     assert (accepted is not None) == (report["agrees"] or mended)
     for remedy in report["remedies"]:
         other, _ = extend(cli, model, config, remedy["method"] or method, remedy["engines"])
@@ -208,6 +212,7 @@ def test_the_base_is_lost(cli, model):
     [
         ("qwen3vl", rope(mrope_section=[4, 2, 2], mrope_interleaved=True), "leaves over"),
         ("exaone4", windows(4), "sliding window"),
+        ("starcoder2", {"sliding_window": 32}, "set sliding_window to null"),
         ("smollm3", {"no_rope_layers": [1, 0, 1, 1]}, "other layers"),
     ],
 )

@@ -87,8 +87,8 @@ def command(
     from posenc.checkpoints.source import resolve
 
     found = resolve(source)
-    plan = functools.partial(plan_extension, found, length)
-    extension, reports = fit_engines(plan(method), engines or (), plan)
+    plan = functools.partial(plan_extension, source=found, length=length, method=method)
+    extension, reports = fit_engines(plan(), engines or (), plan)
     notes = list(extension.notes)
     if output is not None:
         with progress(f"Writing {output}", 1) as advance:

@@ -59,16 +59,14 @@ def settings_of(architecture: str, keys: dict[str, Any]) -> Settings:
     settings = settings.of(_family(settings, architecture))
     # llama.cpp tells some sizes of a model apart by their number of layers.
     counted = ("", {"main_layer_count": main_layer_count(settings)})
-    settings = replace(settings, scopes=[*settings.scopes, counted])
-    while settings.family.switch:
-        settings = switched(settings)
-    return settings
+    return switched(replace(settings, scopes=[*settings.scopes, counted]))
 
 
 def read_rotary_stack(settings: Settings, factors: Factors) -> Stack:
     note_family(settings)
     if settings.family.uses("temperature") and (scale := settings.number("temperature")):
-        settings.note_trait(f"scales its queries by their position, with a beta of {scale:g}")
+        gain = f"1 + {scale:g} ln(1 + floor(position / trained length))"
+        settings.note_trait(f"multiplies its queries by {gain}")
     types = read_layer_types(settings)
     stack = Stack()
     names: dict[tuple[str, bool | None], str | None] = {}

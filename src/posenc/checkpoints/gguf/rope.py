@@ -8,7 +8,7 @@ import numpy as np
 
 from posenc import _checks, scaling
 from posenc._errors import InvalidValueError
-from posenc.checkpoints.configs.rope import read_base
+from posenc.checkpoints.configs.rope import note_last_channels, read_base
 from posenc.checkpoints.configs.rope_axes import with_sections
 from posenc.checkpoints.configs.rope_scaling import LENGTH, ORIGINAL, read_lengths
 from posenc.checkpoints.configs.settings import Settings
@@ -64,7 +64,7 @@ def _unscaled(settings: Settings) -> RoPE:
     if family.uses("half_rotary_dim"):
         turning //= 2
     if family.uses("last_channels"):
-        settings.note(f"the scheme applies to the last {turning} of each head's {dim} channels")
+        note_last_channels(settings, turning, dim)
         dim = turning
     base = read_base(settings)
     if family.uses("alpha") and (alpha := settings.number("alpha") or 0) > 0 and dim > 2:

@@ -1,5 +1,7 @@
 """An extension that the named engines all obey, and what to do about an engine that does not."""
 
+import contextlib
+import copy
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,20 +29,21 @@ ENGINES = (TRANSFORMERS, "vllm", "llama.cpp")
 _TRANSFORMERS_VERSION = "5.27.1"
 _METHODS = ("yarn", "linear")
 
-# Plans the same extension again with another method.
-Replan = Callable[[str], Extension]
+# Plans the same extension again, given another `method` or another `source`.
+Replan = Callable[..., Extension]
 
 
 @dataclass(frozen=True)
 class Remedy:
     """Options of `posenc extend`, and launch flags by engine, that together give what is intended.
 
-    `method` is None where it stays as it was.
+    `method` is None where it stays as it was. `unset` are keys of the source to set to null first.
     """
 
     method: str | None
     engines: tuple[str, ...]
     flags: dict[str, tuple[str, ...]]
+    unset: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -147,19 +150,32 @@ def _candidates(extension: Extension, name: str) -> Iterator[Extension]:
 def _remedies(extension: Extension, names: Sequence[str], replan: Replan) -> tuple[Remedy, ...]:
     """Ways to have all these engines obey: the first found, and the first without launch flags."""
     found: list[Remedy] = []
-    for method in (None, *_METHODS):
-        try:
-            planned = replan(method) if method else extension
-        except PosencError:
-            continue
+    for planned, method, unset in _alternatives(extension, replan):
         written, obeying = _rewritten(planned, names)
         verdicts = {name: _judge(name, written) for name in names if name not in obeying}
         flags = {name: verdict.flags if verdict else () for name, verdict in verdicts.items()}
         if not flags:
-            return *found, Remedy(method, tuple(obeying), {})
+            return *found, Remedy(method, tuple(obeying), {}, unset)
         if all(flags.values()) and not found:
-            found.append(Remedy(method, tuple(obeying), flags))
+            found.append(Remedy(method, tuple(obeying), flags, unset))
     return tuple(found)
+
+
+def _alternatives(
+    extension: Extension, replan: Replan
+) -> Iterator[tuple[Extension, str | None, tuple[str, ...]]]:
+    """The extension itself, then others, each with its method and the keys that it unsets."""
+    yield extension, None, ()
+    for method in _METHODS:
+        with contextlib.suppress(PosencError):
+            yield replan(method=method), method, ()
+    # Without its window a model is scaled, which suits an engine that ignores the window.
+    source = copy.deepcopy(extension.old_config)
+    section = text_section(source)
+    if window := section.family.window:
+        section.values[window] = None
+        with contextlib.suppress(PosencError):
+            yield replan(source=source), None, (window,)
 
 
 def _finding(extension: Extension, name: str) -> str:
@@ -183,6 +199,7 @@ def _advice(extension: Extension, remedies: Sequence[Remedy], given: Sequence[st
         steps = [f"give {' '.join(options)}"] if options else []
         if remedy.method and scaled:
             steps[0] += " (which replaces the scaling that the model has)"
+        steps[:0] = [f"set {key} to null in the source's config" for key in remedy.unset]
         if dropped := [name for name in given if name not in remedy.engines]:
             steps.append(f"leave out {_for(dropped)}")
         steps += [f"start {name} with {shlex.join(flags)}" for name, flags in remedy.flags.items()]
