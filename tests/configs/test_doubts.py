@@ -200,3 +200,14 @@ def test_publishers_unusual_files(real_files):
     scaling = Llama3(8, original_length=8192)
     assert torchchat.only() == interleaved(128, base=5e5, scaling=scaling)
     assert torchchat.extended_length == 131072
+
+
+def test_truncate_by_layer_type_is_said_to_be_ignored():
+    transformers = pytest.importorskip("transformers")
+    from transformers.models.olmo3.modeling_olmo3 import Olmo3RotaryEmbedding
+
+    yarn = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 512}
+    configs = [transformers.Olmo3Config(rope_scaling=yarn | {"truncate": t}) for t in (True, False)]
+    first, second = (Olmo3RotaryEmbedding(config).full_attention_inv_freq for config in configs)
+    assert first.equal(second)
+    assert [read_config(config).verified for config in configs] == [True, False]

@@ -56,6 +56,14 @@ def command(
             "already has, or else yarn.",
         ),
     ] = None,
+    trained_length: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            parser=_length,
+            help="For RoPE: the trained length to scale from, if the config states another.",
+        ),
+    ] = None,
     engines: Annotated[
         list[str] | None,
         typer.Option(
@@ -87,7 +95,9 @@ def command(
     from posenc.checkpoints.source import resolve
 
     found = resolve(source)
-    plan = functools.partial(plan_extension, source=found, length=length, method=method)
+    plan = functools.partial(
+        plan_extension, source=found, length=length, method=method, trained_length=trained_length
+    )
     extension, reports = fit_engines(plan(), engines or (), plan)
     notes = list(extension.notes)
     if output is not None:
@@ -121,11 +131,12 @@ def _lines(extension: "Extension", notes: list[str], reports: dict[str, "Report"
     reach = extension.before.extended_length or extension.before.trained_length
     start = f"from {reach:,} " if reach else ""
     lines = [f"{extension.name}: {start}to {extension.length:,} tokens"]
+    lines += [f"warning: {note}" for note in extension.warnings]
     lines += [
         f"  {key}: {_short(old)} -> {_short(new)}"
         for key, (old, new) in extension.changes().items()
     ]
-    lines += [f"note: {note}" for note in notes]
+    lines += [f"note: {note}" for note in notes if note not in extension.warnings]
     return lines + [
         f"{'note' if report.agrees is None else 'warning'}: {report.message}"
         for report in reports.values()

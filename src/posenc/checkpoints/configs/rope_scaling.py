@@ -127,10 +127,13 @@ def _yarn(parameters: Settings, settings: Settings) -> scaling.Scaling:
     options |= {key: n for key, n in _given(parameters, "beta_fast", "beta_slow").items() if n}
     if settings.family.uses("yarn_without_attention_factor"):
         options.setdefault("attention_factor", 1.0)
+    truncate, family = parameters.flag("truncate") is not False, settings.family
+    if not truncate and (family.by_type or family.label or "rope_parameters" in family.dropped):
+        settings.disagree("truncate = false", "truncates wherever layer types have their own RoPE")
     return scaling.YaRN(
         _stretch(parameters, settings, original),
         original_length=original,
-        truncate=parameters.flag("truncate") is not False,
+        truncate=truncate,
         **options,
     )
 
