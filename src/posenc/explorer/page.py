@@ -32,11 +32,11 @@ def write_page(
         _checks.choice("--lang", lang, LANGUAGES)
     if tensor is not None and source is None:
         raise InvalidValueError("--tensor names a table in a file; give that file as SOURCE")
-    target = check_destination(path, source=source if isinstance(source, str) else None)
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise InvalidValueError(
             f"cannot write {path}: a browser needs a name that ends in .html, such as page.html"
         )
+    target = check_destination(path, source=source if isinstance(source, str) else None)
     page = _render(None if source is None else read_source(source, tensor), lang).encode()
     with atomic_write(path, len(page)) as file:
         file.write(page)
