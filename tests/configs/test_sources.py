@@ -27,6 +27,13 @@ TEXT = json.dumps(CONFIG, indent=2, ensure_ascii=False)
 EXPECTED = RoPE(128, base=1e6, scaling=YaRN(4, original_length=1024))
 
 
+@pytest.mark.parametrize("name", ["QWEN2", "Qwen2", " qwen2 ", "ｑｗｅｎ２"])
+def test_a_model_type_reads_alike_however_it_was_typed(name):
+    assert model_report(read_config(CONFIG | {"model_type": name})) == model_report(
+        read_config(CONFIG)
+    )
+
+
 def test_a_dict_a_file_and_a_sharded_folder_read_alike(tmp_path):
     (tmp_path / "config.json").write_text(TEXT, "utf-8")
     # The weights are not opened, so their content cannot matter.

@@ -144,6 +144,24 @@ def test_a_large_entry_does_not_hide_changes_in_small_ones(diff):
     assert "values" in diff(a, (a + 0.002).astype(DTYPES["bfloat16"]))[0]
 
 
+@pytest.mark.parametrize("largest", [1.0, 0.5, 1024.0])
+@pytest.mark.parametrize("change", [5e-3, 1e-4])
+def test_one_round_entry_does_not_make_a_table_look_rounded(diff, largest, change):
+    a = WEIGHTS.copy()
+    b = a * np.random.default_rng(1).uniform(1 - change, 1 + change, a.shape).astype(np.float32)
+    a[3, 5] = b[3, 5] = largest
+    assert list(diff(a, b)[0]) == ["values"]
+
+
+def test_tables_whose_base_cannot_be_told_are_compared_by_value(diff):
+    a, b = (table(100, 8, base=x, endpoint=True, computed_in="bfloat16") for x in (1e5, 2e5))
+    found, notes = diff(a, a)
+    assert not found
+    assert "A: the numbers cannot tell the base" in notes
+    assert "values" in diff(a, b)[0]
+    assert "base" not in diff(a, b)[0]
+
+
 def test_swapped_axes(diff):
     rows, columns = table(3, 16, layout="half")[:, None], table(5, 16, layout="half")[None]
     rows, columns = np.broadcast_arrays(rows, columns)

@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+from tables import sweep
 from tables.handmade import DTYPES, learned, table
 
 import posenc
@@ -148,6 +149,72 @@ def test_two_readings_of_one_table_are_both_given():
     match = identify(table(100, 8, base=1000.0, endpoint=True))
     assert match.preset == "transformer"
     assert "a base of about 1,000 with endpoint=True" in " ".join(match.notes)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_last_bit_of_each_value_decides_no_tie(seed):
+    values = table(100, 8, base=1000.0, endpoint=True)
+    values += np.spacing(values) * np.random.default_rng(seed).integers(-1, 2, values.shape)
+    assert identify(values).scheme == Sinusoidal(8)
+
+
+@pytest.mark.parametrize("rows", [16, 100, 512])
+def test_no_base_is_named_where_its_neighbours_fit(rows):
+    match = identify(table(rows, 8, base=1e5, endpoint=True, computed_in="bfloat16"))
+    assert (match.kind, match.scheme, match.preset) == ("unknown", None, None)
+    assert match.notes[0].startswith("the numbers cannot tell the base")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(("rows", "dim"), [(50, 16), (512, 128), (3000, 32)])
+def test_fairseqs_start_is_read_in_half_precision(dtype, rows, dim):
+    match = identify(table(rows, dim, start=2, computed_in=dtype, **PRESETS["whisper"]))
+    assert (match.preset, match.start, match.computed_in) == ("whisper", 2, dtype)
+
+
+@pytest.mark.parametrize(("begin", "end"), [(100, 200), (0, 100), (50, 60), (3, 200)])
+def test_every_wiped_row_is_counted(begin, end):
+    values = table(200, 64).astype(np.float32)
+    values[begin:end] = 0
+    match = identify(values)
+    assert match.kind == "unknown"
+    expected = f"{end - begin} of its 200 rows, first in row {begin}; those rows are all zeros"
+    assert expected in match.notes[0]
+
+
+def by_column(angles):
+    return np.where(np.arange(angles.shape[1]) % 2, np.cos(angles), np.sin(angles))
+
+
+def by_row(angles):
+    return np.where(np.arange(len(angles))[:, None] % 2, np.cos(angles), np.sin(angles))
+
+
+@pytest.mark.parametrize(("rows", "dim"), [(200, 64), (50, 16)])
+@pytest.mark.parametrize(
+    ("exponent", "waves", "words"),
+    [
+        (lambda j, d: -(j // 2 * 2) / d, by_column, "multiplies the position by base^(2i/d)"),
+        (lambda j, d: j // 2 * 4 / d, by_column, "has the exponent 4i/d"),
+        (lambda j, d: j // 2 / d, by_column, "has the exponent i/d"),
+        (lambda j, d: j // 2 * 2 // d, by_column, "an integer division"),
+        (lambda j, d: 2 * j / d, by_column, "uses each column's own index"),
+        (lambda j, d: j // 2 * 2 / d, np.sin, "the same one of sine and cosine in every column"),
+        (lambda j, d: j // 2 * 2 / d, by_row, "from row to row"),
+    ],
+)
+def test_a_slip_in_the_formula_is_named(rows, dim, exponent, waves, words):
+    powers = np.float32(10000) ** exponent(np.arange(dim), dim).astype(np.float32)
+    match = identify(waves(np.arange(rows, dtype=np.float32)[:, None] / powers))
+    assert match.kind != "learned"
+    assert match.preset is None
+    assert words in " ".join(match.notes)
+
+
+def test_the_first_tables_of_the_sweep():
+    verdicts = [found for *_, found in sweep.run(range(40))]
+    assert "misread" not in verdicts
+    assert verdicts.count("read") >= 30
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

@@ -51,6 +51,14 @@ def test_the_keys_of_the_report(tables, saved):
     }
 
 
+def test_a_doubt_is_printed_first(cli, saved):
+    values = table(100, 8, base=1e5, endpoint=True, computed_in="bfloat16").astype(np.float32)
+    headline, first, *rest = cli("inspect", saved("t", values)).out.splitlines()
+    assert headline.endswith("a sinusoid whose settings the numbers cannot tell")
+    assert first.startswith("  doubt        the numbers cannot tell the base")
+    assert not any("python" in line for line in rest)
+
+
 @pytest.mark.parametrize("settings", [{"endpoint": True}, {"base": 500.0, "gain": 0.5}])
 def test_the_python_line_rebuilds_the_table(cli, saved, settings):
     values = table(40, 16, start=2, layout="half", **settings)

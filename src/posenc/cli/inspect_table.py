@@ -8,7 +8,7 @@ from posenc.analysis.identify import Match, identify
 from posenc.checkpoints.source import Source
 from posenc.checkpoints.tables.read import find_tables
 from posenc.checkpoints.tables.tensor import Tensor
-from posenc.cli.output import one_line, print_json, print_line
+from posenc.cli.output import print_json, print_line
 from posenc.schemes.base import describe_wavelengths
 
 
@@ -21,18 +21,18 @@ def run(source: Source, tensor: str | None, as_json: bool) -> None:
     for index, (table, match) in enumerate(found):
         if index:
             print_line()
-        print_line(f"{one_line(table.name or source.name)}: {_headline(match)}", style="bold")
+        print_line(f"{table.name or source.name}: {_headline(match)}", style="bold")
         for name, text in _facts(table, match):
             print_line(f"  {name:<12} {text}")
 
 
 def _as_data(table: Tensor, match: Match) -> dict[str, Any]:
-    fields = {field.name: getattr(match, field.name) for field in dataclasses.fields(match)}
+    names = [field.name for field in dataclasses.fields(match) if not field.name.startswith("_")]
     return {
         "name": table.name,
         "shape": table.shape,
         "dtype": table.dtype,
-        **fields,
+        **{name: getattr(match, name) for name in names},
         "scheme": match.scheme and to_dict(match.scheme),
         "python": _python(match),
     }
@@ -41,12 +41,15 @@ def _as_data(table: Tensor, match: Match) -> dict[str, Any]:
 def _headline(match: Match) -> str:
     if match.preset:
         return f"sinusoidal, the {match.preset} preset"
+    if match._likeliest:
+        return "a sinusoid whose settings the numbers cannot tell"
     return "no known convention" if match.kind == "unknown" else match.kind
 
 
 def _facts(table: Tensor, match: Match) -> list[tuple[str, str]]:
     rounded = "" if match.rounded_to == table.dtype else f", rounded to {match.rounded_to}"
-    facts = [("table", f"{_by(table.shape)} in {table.dtype}{rounded}")]
+    facts = [("doubt", doubt) for doubt in match._doubts]
+    facts.append(("table", f"{_by(table.shape)} in {table.dtype}{rounded}"))
     if scheme := match.scheme:
         if isinstance(match.size, tuple):
             facts.append(("grid", _by(match.size)))
@@ -61,7 +64,7 @@ def _facts(table: Tensor, match: Match) -> list[tuple[str, str]]:
         if match.zero_rows:
             facts.append(("zero rows", ", ".join(map(str, match.zero_rows))))
         facts.append(("python", str(_python(match))))
-    return facts + [("note", note) for note in match.notes]
+    return facts + [("note", note) for note in match.notes if note not in match._doubts]
 
 
 def _by(shape: tuple[int, ...]) -> str:

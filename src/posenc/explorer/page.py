@@ -32,6 +32,7 @@ def write_page(
         _checks.choice("--lang", lang, LANGUAGES)
     if tensor is not None and source is None:
         raise InvalidValueError("--tensor names a table in a file; give that file as SOURCE")
+    check_destination(path)
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise InvalidValueError(
             f"cannot write {path}: a browser needs a name that ends in .html, such as page.html"

@@ -8,7 +8,6 @@ from posenc import presets
 from posenc._errors import InvalidValueError
 from posenc.analysis.identify import Match, identify
 from posenc.analysis.identify.rows import Rows, as_rows
-from posenc.analysis.identify.search import TRANSPOSED
 from posenc.checkpoints.configs.read import read_config
 from posenc.checkpoints.model import AnyScheme, ModelPositions
 from posenc.checkpoints.source import resolve
@@ -28,7 +27,7 @@ class Table:
 
     @property
     def transposed(self) -> bool:
-        return TRANSPOSED in self.match.notes
+        return self.match._transposed
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def read_sides(a: str, b: str, tensors: Sequence[str]) -> tuple[Side, Side]:
 def table_part(tensor: Tensor) -> Part:
     rows = as_rows(tensor)
     match = identify(rows.tensor)  # without the batch axes, which take a whole read to find
-    table = Table(rows.channels_last() if TRANSPOSED in match.notes else rows, match)
+    table = Table(rows.channels_last() if match._transposed else rows, match)
     scheme = Learned(rows.count, rows.dim) if match.kind == "learned" else match.scheme
     return Part(tensor.name, scheme, table)
 

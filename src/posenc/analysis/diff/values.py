@@ -8,8 +8,12 @@ import numpy as np
 from posenc._phase.plan import Floats
 from posenc.analysis.diff.findings import Difference, Finding
 from posenc.analysis.diff.settings import reordering, sizes_differ, widths_differ
-from posenc.analysis.identify.noise import Storage, storage_of
-from posenc.analysis.identify.rows import HEAD, Indices, Rows, sample_indices
+from posenc.analysis.identify.noise import UNIT, WIDE, Noise
+from posenc.analysis.identify.rows import HEAD, Indices, Rows
+from posenc.analysis.identify.search import take_sample
+from posenc.analysis.identify.verify import tolerance
+from posenc.checkpoints.tables.tensor import Tensor, Values
+from posenc.schemes.sinusoidal import Sinusoidal
 
 # A shift is sought among this many rows at the top of each table.
 _MOST_SHIFT = 64
@@ -28,6 +32,15 @@ class _Relation:
 _EQUAL = _Relation()
 
 
+@dataclass(frozen=True)
+class Formula:
+    """The scheme that two tables are read as, which lets them differ by float32's drift too."""
+
+    scheme: Sinusoidal
+    start: int
+    zero_rows: tuple[int, ...]  # those of either table, which are not compared
+
+
 @dataclass
 class Gap:
     """How far two tables are from a relation."""
@@ -37,9 +50,27 @@ class Gap:
     of: int = 0
     first: int = 0
 
+    def as_difference(self, likeness: str = "") -> Difference:
+        cause = (
+            f"the values differ in {self.rows:,} of {self.of:,} rows, first in row {self.first:,} "
+            f"and by up to {self.largest:.2g}{likeness}"
+        )
+        return Difference("values", cause, "copy A's table into B")
 
-def gap_between(a: Rows, b: Rows) -> Gap:
-    return _Tables(a, b).gap(_EQUAL)
+
+def rows_of(scheme: Sinusoidal, count: int) -> Rows:
+    """The exact table of a scheme with one axis."""
+    dim = scheme.dim
+
+    def fetch(start: int, stop: int) -> Values:
+        rows: Values = scheme.table((stop - start) // dim, start=start // dim, dtype="float64")
+        return rows.reshape(-1)
+
+    return Rows(Tensor("", repr(scheme), (count, dim), "float64", fetch), (count,), dim)
+
+
+def gap_between(a: Rows, b: Rows, formula: Formula | None = None) -> Gap:
+    return _Tables(a, b, formula).gap(_EQUAL)
 
 
 def compare_values(a: Rows, b: Rows) -> Iterator[Finding]:
@@ -58,7 +89,11 @@ def compare_values(a: Rows, b: Rows) -> Iterator[Finding]:
             sizes = sizes_differ(a.count, b.count)
             yield replace(sizes, cause=f"the first {plain.of:,} rows agree; {sizes.cause}")
         elif plain.largest:
-            yield f"the values agree to within rounding, by up to {plain.largest:.2g}"
+            first, second = (storage.name for storage in tables.storages)
+            yield (
+                f"the values agree to within rounding, by up to {plain.largest:.2g}: A is rounded "
+                f"to {first}, B to {second}"
+            )
         return
     for relation in tables.guesses():
         if not tables.gap(relation).rows:
@@ -66,18 +101,13 @@ def compare_values(a: Rows, b: Rows) -> Iterator[Finding]:
             return
     if a.count != b.count:
         yield sizes_differ(a.count, b.count)
-    yield Difference(
-        "values",
-        f"the values differ in {plain.rows:,} of {plain.of:,} rows, first in row {plain.first:,} "
-        f"and by up to {plain.largest:.2g}{tables.likeness()}",
-        "copy A's table into B",
-    )
+    yield plain.as_difference(tables.likeness())
 
 
 class _Tables:
-    def __init__(self, a: Rows, b: Rows) -> None:
-        self.a, self.b = a, b
-        self.storages: list[Storage] = [storage_of(t.take(sample_indices(t.count))) for t in (a, b)]
+    def __init__(self, a: Rows, b: Rows, formula: Formula | None = None) -> None:
+        self.a, self.b, self.formula = a, b, formula
+        self.storages = [take_sample(table)[1] for table in (a, b)]
         self.heads = [t.take(range(min(t.count, _MOST_SHIFT + HEAD))) for t in (a, b)]
 
     def gap(self, relation: _Relation) -> Gap:
@@ -87,11 +117,13 @@ class _Tables:
             second = second if relation.order is None else second[:, relation.order]
             first = self.a.block(row + shift, row + shift + len(block)).astype(np.float64)
             errors = np.abs(relation.gain * first - second)
-            allowed = abs(relation.gain) * self.storages[0].error(first)
-            allowed += self.storages[1].error(second)
-            # A gain is itself measured, and its product was rounded once more.
-            slack = 1 if relation.gain == 1 else 3
-            wrong = np.flatnonzero((errors > slack * allowed).any(1))
+            indices = np.arange(row, row + len(block))
+            if self.formula:
+                errors[np.isin(indices, self.formula.zero_rows)] = 0
+            wrong = indices[:0]
+            if errors.any():
+                allowed = self._allowed(first, second, relation.gain, indices)
+                wrong = np.flatnonzero((errors > allowed).any(1))
             if wrong.size and not gap.rows:
                 gap.first = row + int(wrong[0])
             gap.largest = max(gap.largest, float(errors.max()))
@@ -101,12 +133,30 @@ class _Tables:
                 break
         return gap
 
+    def _allowed(self, first: Floats, second: Floats, gain: float, rows: Indices) -> Floats:
+        """How far apart the roundings of one source can lie."""
+        a, b = self.storages
+        errors = abs(gain) * a.error(first), b.error(second)
+        both: Floats = errors[0] + errors[1]
+        if formula := self.formula:
+            # A finer rounding may have gone before the last, and a gain adds two of its own.
+            drift = tolerance(formula.scheme, rows + formula.start, Noise(0, "float32"))
+            return both * (1.5 if formula.scheme.gain == 1 else 3) + 2 * drift
+        if gain != 1:
+            # A gain is itself measured, and its product was rounded once more.
+            return 3 * both
+        if a.name == b.name and a.name not in WIDE:
+            # One rounding of one source always gives the same value.
+            either: Floats = np.maximum(*errors) + np.abs(first) * 2 * UNIT["float32"]
+            return either
+        return both * (2 if a.name == b.name else 1)
+
     def guesses(self) -> Iterator[_Relation]:
         first, second = self._aligned(0)
         if power := float(np.vdot(first, first)):
             yield _Relation(gain=float(np.vdot(first, second)) / power)
         reach = min(_MOST_SHIFT, self.a.count // 2, self.b.count // 2)
-        shifts = [shift for shift in range(-reach, reach + 1) if shift]
+        shifts = [sign * shift for shift in range(1, reach + 1) for sign in (1, -1)]
         if shifts:
             yield _Relation(
                 min(shifts, key=lambda s: np.abs(np.subtract(*self._aligned(s))).mean())

@@ -10,7 +10,7 @@ from posenc._errors import InvalidValueError
 from posenc._phase.plan import Floats
 from posenc.analysis.identify.ladder import Ladder, ladders, roundings
 from posenc.analysis.identify.lines import Lines, fit_lines
-from posenc.analysis.identify.noise import HALF, UNIT, WIDE, Noise
+from posenc.analysis.identify.noise import HALF, UNIT, WIDE, Noise, first_repeat
 from posenc.analysis.identify.origin import Origin, origins
 from posenc.analysis.identify.pairs import Pairs, readings, wrap
 from posenc.analysis.identify.rows import Indices
@@ -30,6 +30,9 @@ class Fit:
     computed_in: str
     digits: float
 
+    def __str__(self) -> str:
+        return f"{self.scheme} from position {self.start:,}"
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -42,10 +45,15 @@ class Sample:
     def only(self, kept: np.ndarray | slice) -> "Sample":
         return Sample(self.rows[kept], self.values[kept], self.step)
 
-    def allows(self, scheme: Sinusoidal, start: int, computed_in: str) -> bool:
+    def agreeing(self, scheme: Sinusoidal, start: int, computed_in: str) -> np.ndarray:
+        """Which rows are the scheme's, within rounding."""
         positions = self.rows + start
         errors = np.abs(self.values - scheme(positions, dtype="float64"))
-        return bool((errors <= tolerance(scheme, positions, Noise(self.step, computed_in))).all())
+        allowed = tolerance(scheme, positions, Noise(self.step, computed_in))
+        return np.asarray((errors <= allowed).all(1))
+
+    def allows(self, scheme: Sinusoidal, start: int, computed_in: str) -> bool:
+        return bool(self.agreeing(scheme, start, computed_in).all())
 
     def on_circle(self) -> tuple["Sample", Pairs] | None:
         """The rows whose pairs all have one radius, where most rows do, and those pairs."""
@@ -57,7 +65,9 @@ class Sample:
         return None
 
 
-def fit_sample(sample: Sample, dtypes: Sequence[str] = (*WIDE, *HALF)) -> Fit | None:
+def fit_sample(
+    sample: Sample, dtypes: Sequence[str] = (*WIDE, *HALF), *, far: bool = True
+) -> Fit | None:
     """The likeliest fit, in the first of the dtypes whose rounding explains the errors.
 
     A far first position comes last, since the rounding that it allows can excuse much else.
@@ -67,11 +77,11 @@ def fit_sample(sample: Sample, dtypes: Sequence[str] = (*WIDE, *HALF)) -> Fit | 
         return None
     wide = [dtype for dtype in dtypes if dtype in WIDE]
     stages = [(wide, False), *(([dtype], False) for dtype in dtypes if dtype in HALF), (wide, True)]
-    for stage, far in stages if len(paired[0].rows) >= FEWEST_ROWS else stages[:1]:
+    for stage, is_far in stages if far and len(paired[0].rows) >= FEWEST_ROWS else stages[:-1]:
         best = None
         for dtype in stage:
             with np.errstate(all="ignore"):
-                fit = next(_fits(*paired, Noise(sample.step, dtype), far=far), None)
+                fit = next(_fits(*paired, Noise(sample.step, dtype), far=is_far), None)
             # An odd base can mimic the rounding of a round one's frequencies.
             if fit is not None and fit.digits <= _ROUND:
                 return fit
@@ -87,15 +97,17 @@ def _fits(sample: Sample, pairs: Pairs, noise: Noise, *, far: bool) -> Iterator[
     ranked = ladders(pairs, lines.frequency, errors, noise.unit) if lines.steady else []
     if not ranked:
         return
+    # In half precision a snippet can be repeated, and so confirm a start that no bound would.
+    farthest = first_repeat(noise.computed_in) if noise.computed_in in HALF else noise.farthest
     for ladder in ranked[:_TRIED]:
         frequencies = ladder.frequencies(pairs)
         bias = _bias(noise, frequencies)
-        for origin in origins(lines, frequencies, bias, noise.farthest, far=far):
+        for origin in origins(lines, frequencies, bias, farthest, far=far):
             yield from _checked(sample, pairs, noise, ladder, origin)
     # Far from position 0, the phases fix the frequencies better than the steps between rows.
     frequencies = min(ranked, key=lambda ladder: ladder.misfit).frequencies(pairs)
     loose = np.hypot(_bias(noise, frequencies), lines.frequency_error)
-    for origin in origins(lines, frequencies, loose, noise.farthest, far=far):
+    for origin in origins(lines, frequencies, loose, farthest, far=far):
         for ladder in _refined(pairs, lines, noise, frequencies, origin)[:_TRIED]:
             yield from _checked(sample, pairs, noise, ladder, origin)
 
@@ -149,9 +161,12 @@ def _checked(
         return
 
 
+def usual_gains(dim: int) -> list[float]:
+    return [math.sqrt(square) for square in (dim, 1 / dim, 2 / dim)]
+
+
 def _gains(pairs: Pairs, noise: Noise) -> list[float]:
     """The gains near the measured one. A root of the width is likelier than two digits."""
     reach = 0.55 * noise.step + 4 * min(noise.unit, UNIT["float32"]) * pairs.gain
-    roots = [math.sqrt(square) for square in (pairs.dim, 1 / pairs.dim, 2 / pairs.dim)]
-    near = [(1.5, root) for root in roots if abs(root - pairs.gain) <= reach]
+    near = [(1.5, root) for root in usual_gains(pairs.dim) if abs(root - pairs.gain) <= reach]
     return [gain for _, gain in sorted([*roundings(pairs.gain, reach), *near])]

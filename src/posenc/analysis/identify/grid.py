@@ -8,19 +8,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from posenc._errors import InvalidValueError
-from posenc.analysis.identify.fit import Fit, Sample, fit_sample
+from posenc._phase.plan import Floats
+from posenc.analysis.identify.fit import Sample, fit_sample
+from posenc.analysis.identify.neighbours import Choice, choose
 from posenc.analysis.identify.noise import WIDE
-from posenc.analysis.identify.rows import Rows, sample_indices
+from posenc.analysis.identify.rows import Indices, Rows, sample_indices
+from posenc.analysis.identify.storage import Storage
 from posenc.analysis.identify.verify import MOST_ZERO_ROWS
 from posenc.schemes.axes import Axes
-from posenc.schemes.sinusoidal import Sinusoidal
 
 
 @dataclass(frozen=True)
 class Section:
     axis: int
     columns: range
-    fit: Fit | None
+    choice: Choice | None
 
 
 def grid_shape(rows: Rows, step: float) -> tuple[int, ...] | None:
@@ -54,44 +56,64 @@ def _unflattened(rows: Rows, step: float) -> tuple[int, ...] | None:
     return tuple(shape) if len(shape) > 1 else None
 
 
-def sections_of(rows: Rows, shape: tuple[int, ...], step: float) -> list[Section]:
+def sections_of(rows: Rows, shape: tuple[int, ...], storage: Storage) -> list[Section]:
     """Each axis with its columns and their fit, in the order of the columns."""
     prefix = rows.count - math.prod(shape)
     lines = []
     for axis, size in enumerate(shape):
         indices = sample_indices(size)
         values = rows.take(prefix + indices * math.prod(shape[axis + 1 :]))
-        moving = (np.abs(values - values[0]) > step).any(0)
+        indices, values = indices[values.any(1)], values[values.any(1)]
+        if len(values) < 2:
+            return []
+        # A damaged cell moves every column, but only once.
+        moving = (np.abs(values[1:] - values[0]) > storage.step).mean(0) > 0.5
         lines.append((int(np.argmax(moving)) // 2 * 2, axis, indices, values))
     lines.sort(key=lambda line: line[0])
     ends = [line[0] for line in lines[1:]] + [rows.dim]
     if lines[0][0] or len(set(ends)) < len(ends) or not ends[0]:
         return []
     return [
-        Section(axis, range(begin, end), fit_sample(Sample(indices, values[:, begin:end], step)))
+        Section(axis, range(begin, end), _choice(indices, values[:, begin:end], storage))
         for (begin, axis, indices, values), end in zip(lines, ends, strict=True)
     ]
 
 
+def _choice(indices: Indices, values: Floats, storage: Storage) -> Choice | None:
+    sample = Sample(indices, values, storage.step)
+    fit = fit_sample(sample)
+    if fit is None:
+        return None
+    return choose(
+        sample.only(sample.agreeing(fit.scheme, fit.start, fit.computed_in)), storage, fit
+    )
+
+
 def grid_fits(
     sections: list[Section], dim: int
-) -> Iterator[tuple[Sinusoidal, int | tuple[int, ...], tuple[str, ...]]]:
+) -> Iterator[tuple[Choice, int | tuple[int, ...], tuple[str, ...]]]:
     """Each scheme that the sections suggest, with its start and the dtypes to allow for."""
-    fits = [section.fit for section in sections if section.fit is not None]
-    if not fits:
+    choices = [section.choice for section in sections if section.choice is not None]
+    if not choices:
         return
     by_axis = sorted(sections, key=lambda section: section.axis)
-    starts = tuple((section.fit or fits[0]).start for section in by_axis)
-    dtypes = tuple(dict.fromkeys([*WIDE, *(fit.computed_in for fit in fits)]))
+    starts = tuple((section.choice or choices[0]).fit.start for section in by_axis)
+    dtypes = tuple(dict.fromkeys([*WIDE, *(choice.fit.computed_in for choice in choices)]))
     coordinates = [section.axis for section in sections]
     own = [len(section.columns) // 2 for section in sections]
     equal = own[:1] * len(own)
-    for fit in sorted(fits, key=lambda fit: fit.digits):
+    for choice in sorted(choices, key=lambda choice: (not choice.certain, choice.fit.digits)):
         for sizes, odd in ((own, "exact"), (equal, "crop"), (equal, "pad")):
             with contextlib.suppress(InvalidValueError):
                 axes = Axes(sizes, coordinates=coordinates)
-                scheme = replace(fit.scheme, dim=dim, odd=odd, axes=axes)
-                yield scheme, starts[0] if len(set(starts)) == 1 else starts, dtypes
+                fit = replace(
+                    choice.fit, scheme=replace(choice.fit.scheme, dim=dim, odd=odd, axes=axes)
+                )
+                yield (
+                    replace(choice, fit=fit),
+                    starts[0] if len(set(starts)) == 1 else starts,
+                    dtypes,
+                )
 
 
 def _divisors(number: int) -> list[int]:

@@ -72,8 +72,9 @@ def _readings(
     first_error = math.sqrt(1 / weights.sum() + middle**2 / spread + unit**2)
     leverage = weights @ index**2
     for scale_digits, scale, scale_misfit in _values(first, first_error, 1.0):
-        for endpoint, odd, steps in _exponents(pairs):
-            bases = [(0, USUAL_BASE, 0.0)]
+        for endpoint, odd, steps in exponents(pairs.dim, pairs.padded):
+            # Where only the first pair is seen to turn, any base that is large enough will do.
+            bases = [(0, USUAL_BASE, 0.0), (1, 1e12, 0.0)]
             if leverage:
                 log = -steps * (weights @ (index * (logs - math.log(scale)))) / leverage
                 error = math.hypot(steps / math.sqrt(leverage), 0.5 * unit * log, unit)
@@ -94,9 +95,10 @@ def _values(log: float, error: float, usual: float) -> Iterator[tuple[int, float
             yield digits, value, misfit
 
 
-def _exponents(pairs: Pairs) -> Iterator[tuple[bool, str, float]]:
-    width = pairs.dim - pairs.padded
-    odd = "pad" if pairs.padded else "exact"
+def exponents(dim: int, padded: bool) -> Iterator[tuple[bool, str, float]]:
+    """Each `endpoint` and `odd` that this width can have, with the `steps` that they give."""
+    width = dim - padded
+    odd = "pad" if padded else "exact"
     yield False, odd, width / 2
     yield True, odd, max((width + 1) // 2 - 1, 1)
     if width % 2:

@@ -1,7 +1,7 @@
 """The result of `identify`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from posenc.schemes.sinusoidal import Sinusoidal
 
@@ -12,7 +12,7 @@ class Match:
 
     Attributes:
         kind: "sinusoidal"; "learned"; or "unknown", for a table that has some marks of a formula
-            and fits none. The notes say which marks.
+            and fits none, or fits several that its numbers cannot tell apart. The notes say which.
         scheme: The convention, or None where the table is not sinusoidal.
         preset: The name in `posenc.presets` that gives `scheme`, if one does.
         size: The number of rows, or the shape of a grid.
@@ -35,3 +35,10 @@ class Match:
     computed_in: str | None = None
     zero_rows: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
+    _transposed: bool = field(default=False, repr=False, compare=False)
+    # Those of the notes that say what the numbers leave open about a sinusoid.
+    _doubts: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    # The note that names a slip in the formula, where that gives a sinusoid of another base.
+    _mistake: str | None = field(default=None, repr=False, compare=False)
+    # A reading that fits every row, where none is named because a neighbour of it fits too.
+    _likeliest: "Match | None" = field(default=None, repr=False, compare=False)

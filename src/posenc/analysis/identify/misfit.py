@@ -6,9 +6,10 @@ from posenc._phase.plan import Floats
 from posenc.analysis.identify.fit import FEWEST_ROWS, Fit, Sample, fit_sample
 from posenc.analysis.identify.ladder import ladders
 from posenc.analysis.identify.lines import fit_lines
-from posenc.analysis.identify.noise import Noise, Storage
+from posenc.analysis.identify.noise import Noise
 from posenc.analysis.identify.pairs import readings
 from posenc.analysis.identify.rows import Rows
+from posenc.analysis.identify.storage import Storage
 
 _WAVE_ROWS = 256
 
@@ -21,7 +22,7 @@ def marks_of_a_formula(rows: Rows, sample: Sample, storage: Storage) -> str | No
     if len(values) < 2 or (values == values[0]).all():
         return "the rows that were sampled are all the same or all zero, so they tell no positions"
     paired = sample.on_circle()
-    if paired is not None and rows.dim > 2:
+    if paired is not None and (rows.dim > 2 or rows.count >= FEWEST_ROWS):
         on_circle, pairs = paired
         found = f"its columns are {pairs.layout} pairs of a sine and a cosine"
         noise = Noise(sample.step, "float32")
@@ -37,7 +38,7 @@ def marks_of_a_formula(rows: Rows, sample: Sample, storage: Storage) -> str | No
             return f"{found}, but no first position that was tried gives every column"
         return f"{found}, but those frequencies are not the powers of one base, as if scaled"
     head = rows.take(range(min(rows.count, _WAVE_ROWS, max(2**22 // rows.dim, FEWEST_ROWS))))
-    if _are_waves(head[np.argmax(head.any(1)) :], storage.printed):
+    if _are_waves(head[np.argmax(head.any(1)) :], storage.step * (storage.text is not None)):
         return (
             "each column is a sinusoid, but the columns do not pair up as a sine and a cosine of "
             "one frequency in a known layout; they may be reordered, or have an exponent each"
@@ -55,7 +56,7 @@ def marks_of_a_formula(rows: Rows, sample: Sample, storage: Storage) -> str | No
 
 def nearest_fit(sample: Sample) -> Fit | None:
     """The scheme that a table lies close to, as one does that was trained from it."""
-    for pairs in readings(sample.values):
+    for pairs in () if sample.on_circle() else readings(sample.values):
         stray = float(np.quantile(pairs.off_circle(), 0.95))
         if sample.step < stray < pairs.gain / 2:
             fit = fit_sample(Sample(sample.rows, sample.values, 2 * stray), ["float32"])

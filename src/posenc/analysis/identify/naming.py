@@ -1,15 +1,11 @@
 """The published names of a recovered scheme, and the notes that go with a match."""
 
 import contextlib
-import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from posenc import presets
 from posenc._errors import InvalidValueError
-from posenc.analysis.identify.fit import Fit, Sample
-from posenc.analysis.identify.ladder import USUAL_BASE
 from posenc.analysis.identify.match import Match
 from posenc.analysis.identify.noise import HALF, first_repeat
 from posenc.analysis.identify.rows import Rows
@@ -44,35 +40,6 @@ def name_notes(scheme: Sinusoidal, preset: str | None, start: object) -> Iterato
             yield f"it is the {names[0]} preset with {settings}"
     if scheme.scale == -1 and isinstance(start, int):
         yield f"its rows count down from position {-start:,}, as in Transformer-XL"
-
-
-def doubt_notes(sample: Sample, fit: Fit) -> Iterator[str]:
-    """The settings that the numbers leave open."""
-    scheme = fit.scheme
-
-    def allows(**settings: Any) -> bool:
-        return sample.allows(replace(scheme, **settings), fit.start, fit.computed_in)
-
-    if allows(base=1.5 * scheme.base):
-        yield "it is too small or too coarse to fix the base; this is the likeliest reading"
-        return
-    if allows(endpoint=not scheme.endpoint):
-        yield "it is too small or too coarse to fix endpoint; this is the likeliest reading"
-        return
-    # The numbers give only the ratio of neighbouring frequencies, which two readings share.
-    other = replace(scheme, endpoint=not scheme.endpoint)
-    ratios = [math.log(abs(one.frequencies[1] / one.scale)) for one in (scheme, other)]
-    twin = scheme.base ** (ratios[0] / ratios[1]) if ratios[1] else scheme.base
-    sure = scheme.base == USUAL_BASE or (_is_round(scheme.base) and fit.computed_in not in HALF)
-    if not sure or _is_round(twin):
-        yield (
-            f"a base of about {twin:,.6g} with endpoint={other.endpoint} gives the same values; "
-            "this is the likeliest reading"
-        )
-
-
-def _is_round(number: float) -> bool:
-    return math.isclose(float(f"{number:.1g}"), number)
 
 
 def repeat_row(rows: Rows, start: int, dtype: str) -> int | None:

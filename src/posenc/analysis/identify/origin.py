@@ -15,6 +15,7 @@ from posenc.analysis.identify.pairs import wrap
 
 # Swapping a pair's columns, or negating both, adds quarter turns to the angle that is measured.
 _QUARTERS = range(4)
+USUAL_STARTS = (0, 1, 2)
 _NEAR, _FAR = 2**10, 2**16
 _MOST_PAIRS = 48
 

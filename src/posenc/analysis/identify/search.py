@@ -1,26 +1,41 @@
 """The order in which a table is read: one axis, a grid, transposed, and then what is left."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from posenc import presets
 from posenc.analysis.identify import naming
-from posenc.analysis.identify.fit import Fit, Sample, fit_sample
+from posenc.analysis.identify.fit import FEWEST_ROWS, Fit, Sample, fit_sample
 from posenc.analysis.identify.grid import grid_fits, grid_shape, sections_of
 from posenc.analysis.identify.match import Match
 from posenc.analysis.identify.misfit import marks_of_a_formula, nearest_fit
-from posenc.analysis.identify.noise import HALF, UNIT, WIDE, Storage, storage_of
-from posenc.analysis.identify.rows import HEAD, Rows, as_rows, sample_indices
+from posenc.analysis.identify.mistakes import mistake_behind, mistake_in
+from posenc.analysis.identify.neighbours import Choice, choose
+from posenc.analysis.identify.noise import HALF, UNIT, WIDE, Noise, hidden_by
+from posenc.analysis.identify.origin import USUAL_STARTS
+from posenc.analysis.identify.rows import HEAD, Indices, Rows, as_rows, sample_indices
+from posenc.analysis.identify.storage import Storage, storage_of
 from posenc.analysis.identify.verify import Verdict, verify
 from posenc.analysis.rounding import round_to
-from posenc.schemes.sinusoidal import Sinusoidal
 
 # A table is transposed in memory, so only one of up to this many values is tried that way.
 _MOST_TRANSPOSED = 2**24
 
-TRANSPOSED = "it is transposed: the width is its first axis"
+_RUN = HEAD // 2
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """A choice of settings, and how every row of the table compares with it."""
+
+    choice: Choice
+    storage: Storage
+    verdict: Verdict
+    size: int | tuple[int, ...]
+    start: int | tuple[int, ...]
 
 
 def identify(table: Any) -> Match:
@@ -44,40 +59,107 @@ def identify(table: Any) -> Match:
         turned = rows.channels_last()
         match = _by_formula(turned, *take_sample(turned))
         if match is not None:
-            match = replace(match, notes=(TRANSPOSED, *match.notes))
+            notes = ("it is transposed: the width is its first axis", *match.notes)
+            match = replace(match, notes=notes, _transposed=True)
     return match or _without_formula(rows, sample, storage)
 
 
-def take_sample(rows: Rows) -> tuple[Sample, Storage]:
+def take_sample(rows: Rows, indices: Indices | None = None) -> tuple[Sample, Storage]:
     """Rows from all over the table but those of zeros, and the format that holds them."""
-    indices = sample_indices(rows.count)
+    indices = sample_indices(rows.count) if indices is None else indices
     values = rows.take(indices)
-    storage = storage_of(values)
+    storage = storage_of(values, rows.tensor.dtype)
     return Sample(indices, values, storage.step).only(np.flatnonzero(values.any(1))), storage
 
 
 def _by_formula(rows: Rows, sample: Sample, storage: Storage) -> Match | None:
     if len(sample.rows) < 2:
         return None
-    line = _on_a_line(rows, sample, storage) if len(rows.axes) == 1 else None
-    return line or _on_a_grid(rows, storage) or _in_part(rows, sample, storage)
+    if len(rows.axes) > 1:
+        return _on_a_grid(rows, storage)
+    whole = _on_a_line(rows, sample, storage, sample)
+    if whole is None and (grid := _on_a_grid(rows, storage)):
+        return grid
+    if whole is not None and not whole.verdict.wrong_rows and _is_explained(whole):
+        return _matched(rows, whole)
+    trials = [*filter(None, [whole]), *_in_parts(rows, sample, storage)]
+    best = min(trials, key=lambda trial: _unexplained_rows(trial, rows.count), default=None)
+    if best is None:
+        return None
+    return _departing(rows, best) if best.verdict.wrong_rows else _matched(rows, best)
 
 
-def _on_a_line(rows: Rows, sample: Sample, storage: Storage) -> Match | None:
-    fit = fit_sample(sample)
+def _is_explained(trial: _Trial) -> bool:
+    """Whether it needs no bound on half precision, which is wide enough to hide damage."""
+    return trial.choice.exact or trial.verdict.computed_in in WIDE
+
+
+def _unexplained_rows(trial: _Trial, count: int) -> float:
+    """Half precision that no snippet repeats is as unlikely as damage to a quarter of the rows."""
+    return trial.verdict.wrong_rows + (0 if _is_explained(trial) else count / 4)
+
+
+def _on_a_line(rows: Rows, sample: Sample, storage: Storage, part: Sample) -> _Trial | None:
+    """Fit a part of the sample, and choose the settings by all the rows that agree with it."""
+    fit = fit_sample(part, far=part.rows[0] == sample.rows.min())
     if fit is None or (fit.computed_in in HALF and not _shows_half(rows, sample, storage, fit)):
         return None
-    dtypes = [*WIDE, *([fit.computed_in] if fit.computed_in in HALF else [])]
-    verdict = verify(rows, fit.scheme, fit.start, storage.step, dtypes)
-    if verdict.first_wrong is not None:
-        return _departing(rows, storage, fit, verdict)
-    doubts = tuple(naming.doubt_notes(sample, fit))
-    return _matched(rows, storage, fit.scheme, rows.count, fit.start, verdict, doubts)
+    choice, used = None, 0
+    while (agreeing := sample.agreeing(fit.scheme, fit.start, fit.computed_in)).sum() > used:
+        choice, used = choose(sample.only(agreeing), storage, fit), agreeing.sum()
+        fit = choice.fit
+    # Rows that a part's fit does not give may still come from half precision, and not from damage.
+    for dtype in hidden_by(storage.step / abs(fit.scheme.gain)) if not agreeing.all() else ():
+        if sample.allows(fit.scheme, fit.start, dtype):
+            half = choose(sample, storage, replace(fit, computed_in=dtype))
+            choice = half if half.exact else choice
+    if choice is None:
+        return None
+    fit = choice.fit
+    # A bound on half precision alone proves nothing of a few rows, or of rows far from the first.
+    is_weak = used < FEWEST_ROWS or abs(fit.start) > Noise(0, fit.computed_in).farthest
+    if is_weak and fit.computed_in in HALF and not choice.exact:
+        return None
+    dtypes, step = [*WIDE, *{fit.computed_in}.intersection(HALF)], storage.step
+    if choice.exact and fit.computed_in in HALF and not agreeing.all():
+        # The snippet rounded its sines and its gain too, which the storage may not show.
+        step += 3 * UNIT[fit.computed_in] * abs(fit.scheme.gain)
+    verdict = verify(rows, fit.scheme, fit.start, step, dtypes)
+    return _Trial(choice, storage, verdict, rows.count, fit.start)
+
+
+def _in_parts(rows: Rows, sample: Sample, storage: Storage) -> Iterator[_Trial]:
+    """The readings of short runs of rows, one of which may have escaped any damage."""
+    last = max(rows.count - _RUN, 0)
+    found: list[Fit] = []
+    for first in dict.fromkeys([0, min(_RUN, last), *np.linspace(0, last, 5).astype(int)]):
+        part, own = take_sample(rows, np.arange(first, min(first + _RUN, rows.count)))
+        # A few rows may not show all the roundings that the whole sample does.
+        if storage.step > own.step and storage.peak < 2 * own.peak:
+            own = storage
+        part = replace(part, step=own.step)
+        if len(part.rows) < 2 or any(part.allows(f.scheme, f.start, f.computed_in) for f in found):
+            continue
+        both = Sample(
+            np.concatenate([part.rows, sample.rows]),
+            np.concatenate([part.values, sample.values]),
+            own.step,
+        )
+        trial = _on_a_line(rows, both, own, part)
+        if trial is None or not _is_explained(trial):
+            continue
+        # A short run of one or two pairs fits some first position by chance.
+        is_telling = rows.dim > 4 or trial.start in USUAL_STARTS
+        if is_telling and rows.count - trial.verdict.wrong_rows >= min(
+            FEWEST_ROWS, 0.6 * rows.count
+        ):
+            found.append(trial.choice.fit)
+            yield trial
 
 
 def _shows_half(rows: Rows, sample: Sample, storage: Storage, fit: Fit) -> bool:
     """Whether there is more than errors of the right size to blame half precision for."""
-    if storage.step >= UNIT["float16"] * abs(fit.scheme.gain) / 2:
+    if hidden_by(storage.step / abs(fit.scheme.gain)):
         return True
     if naming.repeat_row(rows, fit.start, fit.computed_in) is not None:
         return True
@@ -93,80 +175,88 @@ def _shows_half(rows: Rows, sample: Sample, storage: Storage, fit: Fit) -> bool:
 
 def _on_a_grid(rows: Rows, storage: Storage) -> Match | None:
     shape = grid_shape(rows, storage.step)
-    sections = sections_of(rows, shape, storage.step) if shape else []
-    if shape is None or not any(section.fit for section in sections):
+    sections = sections_of(rows, shape, storage) if shape else []
+    if shape is None or not any(section.choice for section in sections):
         return None
-    for scheme, start, dtypes in grid_fits(sections, rows.dim):
-        verdict = verify(rows, scheme, start, storage.step, dtypes, shape)
-        if verdict.first_wrong is None:
-            return _matched(rows, storage, scheme, shape, start, verdict, ())
+    trials = []
+    for choice, start, dtypes in grid_fits(sections, rows.dim):
+        verdict = verify(rows, choice.fit.scheme, start, storage.step, dtypes, shape)
+        trials.append(_Trial(choice, storage, verdict, shape, start))
+        if not verdict.wrong_rows:
+            return _matched(rows, trials[-1])
+    best = min(trials, key=lambda trial: trial.verdict.wrong_rows, default=None)
+    if best is not None and best.verdict.wrong_rows < rows.count / 2:
+        return _departing(rows, best)
     notes = [f"it is a grid of shape {shape}, but no one scheme gives all of its axes"]
     for section in sections:
-        fit, columns = section.fit, section.columns
-        found = _spelled(fit) if fit else "no known convention"
+        columns = section.columns
+        found = _spelled(section.choice) if section.choice else "no known convention"
         notes.append(f"along axis {section.axis}, columns {columns[0]} to {columns[-1]}: {found}")
     return Match(kind="unknown", size=shape, rounded_to=storage.name, notes=tuple(notes))
 
 
-def _in_part(rows: Rows, sample: Sample, storage: Storage) -> Match | None:
-    """A table that is sinusoidal near its top, and departs from that elsewhere."""
-    parts = (sample.only(slice(first, first + HEAD // 2)) for first in (0, HEAD // 2))
-    fits = (fit_sample(part, WIDE) for part in parts if len(part.rows) > 1)
-    fit = next(filter(None, fits), None) if len(rows.axes) == 1 else None
-    if fit is None:
-        return None
-    verdict = verify(rows, fit.scheme, fit.start, storage.step, WIDE)
-    if verdict.first_wrong is None:
-        return _matched(rows, storage, fit.scheme, rows.count, fit.start, verdict, ())
-    return _departing(rows, storage, fit, verdict)
+def _departing(rows: Rows, trial: _Trial) -> Match:
+    verdict = trial.verdict
+    count, first = verdict.wrong_rows, verdict.first_wrong or 0
+    note = f"it follows {_spelled(trial.choice)} except in {count:,} of its {rows.count:,} rows, "
+    if verdict.wiped_rows == count:
+        note += f"first in row {first:,}; those rows are all zeros"
+    else:
+        note += (
+            f"first in row {first:,} and by up to {verdict.max_error:.2g}; the numbers cannot tell "
+            "whether those were trained or damaged"
+        )
+    zeros = ", ".join(map(str, verdict.zero_rows))
+    notes = (note, f"besides those, it has zeros in row {zeros}") if zeros else (note,)
+    return Match(kind="unknown", size=trial.size, rounded_to=trial.storage.name, notes=notes)
 
 
-def _departing(rows: Rows, storage: Storage, fit: Fit, verdict: Verdict) -> Match:
-    note = (
-        f"it follows {_spelled(fit)} except in {verdict.wrong_rows:,} of its {rows.count:,} rows, "
-        f"first in row {verdict.first_wrong:,} and by up to {verdict.max_error:.2g}; the numbers "
-        "cannot tell whether those were trained or damaged"
-    )
-    return Match(kind="unknown", size=rows.count, rounded_to=storage.name, notes=(note,))
-
-
-def _matched(
-    rows: Rows,
-    storage: Storage,
-    scheme: Sinusoidal,
-    size: int | tuple[int, ...],
-    start: int | tuple[int, ...],
-    verdict: Verdict,
-    doubts: tuple[str, ...],
-) -> Match:
+def _matched(rows: Rows, trial: _Trial) -> Match:
+    choice, verdict, scheme = trial.choice, trial.verdict, trial.choice.fit.scheme
     names = naming.preset_names(scheme)
     preset = "fairseq" if verdict.zero_rows and "fairseq" in names else next(iter(names), None)
-    notes = [*naming.name_notes(scheme, preset, start), *doubts]
-    computed_in = None if verdict.computed_in == "float64" else verdict.computed_in
     match = Match(
         kind="sinusoidal",
         scheme=presets._BY_NAME[preset](scheme.dim) if preset else scheme,
         preset=preset,
-        size=size,
-        start=start,
+        size=trial.size,
+        start=trial.start,
         max_error=verdict.max_error,
-        rounded_to=storage.name,
-        computed_in=computed_in,
+        rounded_to=trial.storage.name,
+        computed_in=None if verdict.computed_in == "float64" else verdict.computed_in,
         zero_rows=tuple(verdict.zero_rows),
+        _doubts=choice.doubts,
+        _mistake=mistake_behind(scheme),
     )
-    if computed_in:
-        notes.insert(0, f"it {naming.precision_fault(rows, match)}")
-    return replace(match, notes=tuple(notes))
+    mistakes = [match._mistake] if match._mistake else []
+    fault = [f"it {naming.precision_fault(rows, match)}"] if match.computed_in else []
+    if choice.certain:
+        named = naming.name_notes(scheme, preset, trial.start)
+        return replace(match, notes=(*fault, *named, *choice.doubts, *mistakes))
+    shown = f"every row fits a sinusoid; the roundest reading, one of several, is {choice.fit}"
+    return Match(
+        kind="unknown",
+        size=trial.size,
+        rounded_to=match.rounded_to,
+        computed_in=match.computed_in,
+        zero_rows=match.zero_rows,
+        notes=(*choice.doubts, shown, *fault, *mistakes),
+        _doubts=choice.doubts,
+        _likeliest=match,
+    )
 
 
 def _without_formula(rows: Rows, sample: Sample, storage: Storage) -> Match:
     size = rows.axes if len(rows.axes) > 1 else rows.count
+    mistake = mistake_in(sample) if len(rows.axes) == 1 else None
+    if mistake:
+        return Match(kind="unknown", size=size, rounded_to=storage.name, notes=(mistake,))
     near = nearest_fit(sample) if len(sample.rows) > 1 and len(rows.axes) == 1 else None
     marks = None if near else marks_of_a_formula(rows, sample, storage)
     if near:
         distance = verify(rows, near.scheme, near.start, np.inf, WIDE).max_error
         note = (
-            f"it lies within {distance:.2g} of {_spelled(near)}, which is further than rounding "
+            f"it lies within {distance:.2g} of {near}, which is further than rounding "
             "explains; the numbers cannot tell training from that table apart from other noise"
         )
     else:
@@ -178,5 +268,5 @@ def _without_formula(rows: Rows, sample: Sample, storage: Storage) -> Match:
     return Match(kind=kind, size=size, rounded_to=storage.name, notes=(note,))
 
 
-def _spelled(fit: Fit) -> str:
-    return f"{fit.scheme} from position {fit.start:,}"
+def _spelled(choice: Choice) -> str:
+    return str(choice.fit) if choice.certain else f"a sinusoid such as {choice.fit}"

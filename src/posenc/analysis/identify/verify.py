@@ -22,6 +22,7 @@ class Verdict:
     zero_rows: list[int] = field(default_factory=list)
     wrong_rows: int = 0
     first_wrong: int | None = None
+    wiped_rows: int = 0  # those of the wrong rows that are all zeros
 
 
 def tolerance(scheme: Sinusoidal, positions: Indices, noise: Noise) -> Floats:
@@ -45,7 +46,7 @@ def verify(
     """Compare each row with its position's. A `grid` is the last rows, in row-major order."""
     prefix = rows.count - math.prod(grid) if grid else 0
     verdict = Verdict(dtypes[0], zero_rows=list(range(prefix)))
-    wider = list(dtypes[1:])
+    wider, zeros = list(dtypes[1:]), 0
     for first, block in rows.blocks(prefix):
         indices = np.arange(first, first + len(block))
         if grid:
@@ -61,9 +62,10 @@ def verify(
             rows.check_finite()
         if worst > Noise(step, verdict.computed_in).floor(scheme.gain):
             if worst > abs(scheme.gain) / 2:
-                zeros = np.flatnonzero(~block.any(1))[: MOST_ZERO_ROWS - len(verdict.zero_rows)]
-                verdict.zero_rows += indices[zeros].tolist()
-                errors[zeros] = 0
+                blank = np.flatnonzero(~block.any(1))
+                verdict.zero_rows += indices[blank[:MOST_ZERO_ROWS]].tolist()
+                zeros += blank.size
+                errors[blank] = 0
                 worst = float(errors.max())
             wrong = _beyond(errors, scheme, positions, Noise(step, verdict.computed_in))
             for dtype in list(wider) if wrong.size else ():
@@ -77,6 +79,13 @@ def verify(
                 verdict.first_wrong = first + int(wrong[0])
             verdict.wrong_rows += wrong.size
         verdict.max_error = max(verdict.max_error, worst)
+    if zeros and prefix + zeros > MOST_ZERO_ROWS:
+        firsts = [*verdict.zero_rows[prefix:], verdict.first_wrong]
+        verdict.first_wrong = min(row for row in firsts if row is not None)
+        verdict.wrong_rows += zeros
+        verdict.wiped_rows = zeros
+        verdict.max_error = max(verdict.max_error, abs(scheme.gain))
+        del verdict.zero_rows[prefix:]
     return verdict
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import tomllib
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import resources
@@ -88,6 +89,13 @@ def find(name: str | None, section: str = "families", base: Family | None = None
     if name is None or entry is None:
         return None
     return dataclasses.replace(base or Family(), name=name).changed(entry)
+
+
+def spelled(name: str) -> str:
+    """A model_type as the table has it, whatever letter case or width it was typed in."""
+    name, known = unicodedata.normalize("NFKC", name).strip(), names()
+    alike = (one for one in known if one.casefold() == name.casefold())
+    return name if name in known else next(alike, name)
 
 
 def names(section: str = "families") -> list[str]:

@@ -200,7 +200,7 @@ def _model_type(settings: Settings) -> str | None:
     path, value = settings.stated("model_type") or settings.stated("_class_name") or ("", None)
     if value is not None and not isinstance(value, str):
         raise InvalidValueError(f"{path} must be a name, got {_checks.show(value)}")
-    return value and value.strip()
+    return value and families.spelled(value)
 
 
 def _is_scheme(config: Mapping[str, Any]) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from importlib import resources
 from typing import Any
 
+from posenc.checkpoints.configs import families
 from posenc.checkpoints.extension.section import Section, text_section
 
 Row = dict[str, Any]
@@ -27,7 +28,7 @@ def find_row(name: str, config: dict[str, Any]) -> Row | None:
 
 
 def model_name(config: Mapping[str, Any]) -> str:
-    return (_stated_class(config) or str(config.get("model_type") or "this model"))[:100]
+    return (_stated_class(config) or _model_type(config) or "this model")[:100]
 
 
 def rope_parameters(section: Section) -> list[dict[str, Any]]:
@@ -42,11 +43,15 @@ def _is_one_of(config: Mapping[str, Any], classes: list[str]) -> bool:
     """Engines go by the class. A config that names none has the usual one of its model_type."""
     if stated := _stated_class(config):
         return stated in classes
-    stem = str(config.get("model_type")).removesuffix("_text").replace("_", "")
+    stem = _model_type(config).removesuffix("_text").replace("_", "")
     usual = re.compile(f"{re.escape(stem)}(For|LMHead|Model$)", re.IGNORECASE)
-    return any(usual.match(name.replace("_", "")) for name in classes)
+    return bool(stem) and any(usual.match(name.replace("_", "")) for name in classes)
 
 
 def _stated_class(config: Mapping[str, Any]) -> str | None:
     classes = config.get("architectures")
     return str(classes[0]) if isinstance(classes, list) and classes else None
+
+
+def _model_type(config: Mapping[str, Any]) -> str:
+    return families.spelled(str(config.get("model_type") or ""))
