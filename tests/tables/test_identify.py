@@ -211,6 +211,15 @@ def test_a_slip_in_the_formula_is_named(rows, dim, exponent, waves, words):
     assert words in " ".join(match.notes)
 
 
+@pytest.mark.parametrize(
+    ("seed", "verdict"),
+    [(501465, "read"), (502154, "unknown"), (502989, "read"), (700559, "unknown")],
+    ids=["a far start in float64", "two pairs that repeat", "a gain in bfloat16", "16 values"],
+)
+def test_tables_that_fit_an_odd_setting_too(seed, verdict):
+    assert [found for *_, found in sweep.run([seed])] == [verdict]
+
+
 def test_the_first_tables_of_the_sweep():
     verdicts = [found for *_, found in sweep.run(range(40))]
     assert "misread" not in verdicts

@@ -20,6 +20,7 @@ from posenc.schemes.sinusoidal import Sinusoidal
 # With fewer rows, a loose fit or the lack of one says nothing.
 FEWEST_ROWS = 8
 _ROUND = 3  # the most digits of settings that someone would have typed
+_MANY = 12  # a fit that needs so many more digits than another only repeats rounding noise
 _TRIED = 3  # readings of the frequencies at each stage
 
 
@@ -85,7 +86,8 @@ def fit_sample(
             # An odd base can mimic the rounding of a round one's frequencies.
             if fit is not None and fit.digits <= _ROUND:
                 return fit
-            best = best or fit
+            if fit is not None and (best is None or fit.digits < best.digits - _MANY):
+                best = fit
         if best is not None:
             return best
     return None

@@ -83,7 +83,7 @@ def _choose(fit: Fit, sharp: list[Evidence], loose: Evidence) -> Choice:
         gain=math.copysign(gain.value, scheme.gain),
     )
     fit = Fit(scheme, fit.start, reading.evidence.dtype, reading.base.rank)
-    doubts = tuple(_start_doubts(fit, reading))
+    doubts = tuple(_start_doubts(fit, reading, measured=base.measured or scale.measured))
     start = Setting(fit.start, (fit.start, fit.start), certain=not doubts, doubts=doubts)
     return Choice(fit, bool(exact), base, (gain, scale, start))
 
@@ -94,9 +94,11 @@ def _factor(name: str, own: float, spans: list[Range], common: list[float]) -> S
     spans = [*(span for span in spans if span[0] <= span[1]), (own, own)]
     span = spans[0]
     best, others = roundness.ranked(span, common)
-    if any(map(best.has_neighbour, others)) and roundness.number(own, 1, common).rank <= ONE_DIGIT:
-        # A rounding that went unseen is likelier than an odd value beside the fit's round one.
-        span = next(span for span in spans if span[0] <= own <= span[1])
+    if any(map(best.has_neighbour, others)):
+        # A rounding that went unseen is likelier than an odd value beside a round one.
+        is_round = roundness.number(own, 1, common).rank <= ONE_DIGIT
+        values = [own] if is_round else common
+        span = next((one for one in spans for value in values if one[0] <= value <= one[1]), span)
         best, others = roundness.ranked(span, common)
     if not roundness.is_certain(best, others, span):
         doubt = f"the numbers cannot tell the {name}: it is {roundness.between(span)}"
@@ -106,10 +108,11 @@ def _factor(name: str, own: float, spans: list[Range], common: list[float]) -> S
     return Setting(best.value, span)
 
 
-def _start_doubts(fit: Fit, reading: Reading) -> Iterator[str]:
+def _start_doubts(fit: Fit, reading: Reading, *, measured: bool) -> Iterator[str]:
     scheme, evidence = fit.scheme, reading.evidence
     start = fit.start + scheme.offset
-    if abs(start) > _FAR and reading.base.rank > COMMON and len(evidence.index) < FEWEST_PAIRS:
+    is_odd = reading.base.rank > COMMON or scheme.offset
+    if abs(start) > (_NEAR if measured else _FAR) and is_odd and len(evidence.index) < FEWEST_PAIRS:
         yield "the numbers cannot tell the first position: so few pairs fit a far one by chance"
         return
     frequencies, drift = scheme.frequencies[evidence.index], evidence.drift
