@@ -44,7 +44,9 @@ _MISTAKES = (
     _Mistake(lambda i, j, d: 2 * j / d, f"{_OWN_INDEX} 2j/d, {_APART}"),
     _Mistake(lambda i, j, d: -j / d, f"{_MULTIPLIES}, and {_OWN_INDEX} j/d"),
     _Mistake(lambda i, j, d: -2 * j / d, f"{_MULTIPLIES}, and {_OWN_INDEX} 2j/d"),
-    _Mistake(lambda i, j, d: 2 * i / d, "takes the same one of sine and cosine in every column", None),
+    _Mistake(
+        lambda i, j, d: 2 * i / d, "takes the same one of sine and cosine in every column", None
+    ),
     _Mistake(
         lambda i, j, d: 2 * i / d,
         "alternates sine and cosine from row to row, instead of from column to column",
