@@ -28,6 +28,9 @@ def test_a_verified_reading_has_no_doubts():
         ({"rope_scaling": {"type": "linear", "factor": 2}}, "the length before the linear", ()),
         ({"vision_config": {"model_type": "swin"}}, "not understood: swin", ()),
         ({"model_type": "step3p7"}, "there is no text_config", ()),
+        ({"architectures": ["CohereForCausalLM"]}, "CohereForCausalLM, encodes positions", ()),
+        ({"architectures": ["Novel"], "auto_map": {"AutoModel": "a.Novel"}}, "own code", ()),
+        ({"rope_freq_constant": 20000}, "rope_freq_constant = 20000 is followed", ()),
     ],
 )
 def test_each_doubt_is_data_and_is_printed_first(cli, tmp_path, changes, doubt, unused):
@@ -37,6 +40,12 @@ def test_each_doubt_is_data_and_is_printed_first(cli, tmp_path, changes, doubt, 
     (tmp_path / "config.json").write_text(json.dumps(LLAMA | changes))
     first = cli("inspect", tmp_path).out.splitlines()[1]
     assert "not verified" in first and (doubt or unused[0]) in first
+
+
+@pytest.mark.parametrize("name", ["MistralForCausalLM", "LlamaForCausalLM"])
+def test_a_class_with_the_same_rule_is_no_doubt(name):
+    keys = {"architectures": [name], "auto_map": {"AutoModel": f"modeling.{name}"}}
+    assert read_config(LLAMA | keys).verified
 
 
 def test_a_repeated_key_is_unused_only_if_it_differs():
@@ -55,6 +64,7 @@ def test_a_repeated_key_is_unused_only_if_it_differs():
         {"rope_theta": 1e4, "patch_size": 14},
         {"type_vocab_size": 2, "max_relative_position": 64},
         {"model_type": "deberta-v2", "position_biased_input": False, "relative_attention": True},
+        {"model_type": "gpt2", "max_position_embeddings": 0, "rotary_emb_fraction": 0.5},
     ],
     ids=str,
 )

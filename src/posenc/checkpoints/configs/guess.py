@@ -48,7 +48,7 @@ def guess_family(settings: Settings, model_type: str | None) -> Family:
     family = replace(Family().changed({"like": "guess"}), name=name)
     settings = settings.of(family)
     kind = _guess_kind(settings)
-    if (model_type is None or kind is None) and (named := _by_architecture(settings)):
+    if (model_type is None or kind is None) and (named := by_architecture(settings)):
         settings.assume("family", f"the family is {named.name}, from the name in architectures")
         return named
     if kind is None:
@@ -108,7 +108,8 @@ def _takes_patches(settings: Settings) -> bool:
     return bool(diffusion) or settings.has("patch_size")
 
 
-def _by_architecture(settings: Settings) -> Family | None:
+def by_architecture(settings: Settings) -> Family | None:
+    """The family that the saved class is named after."""
     stem = re.split("For[A-Z]|LMHead|Model", architecture(settings))[0].lower()
     matches = (name for name in families.names() if re.sub("[-_]", "", name) == stem)
     return families.find(next(matches, None))

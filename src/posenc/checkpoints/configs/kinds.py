@@ -93,6 +93,10 @@ def _read_stack(settings: Settings) -> Stack:
     kind = settings.family.kind
     if kind == "rope":
         return read_rotary_stack(with_scaling(settings))
+    if kind == "learned" and settings.has(LENGTH) and settings.integer(LENGTH) is None:
+        obstacle = f"{settings.family.name} is given a table of no rows, and so has none"
+        settings.give_up(obstacle)
+        return Stack(obstacle=obstacle)
     count = layer_count(settings) or 0
     if kind == "none":
         return Stack(layers=[None] * count, length=settings.integer(LENGTH))

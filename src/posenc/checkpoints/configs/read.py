@@ -1,5 +1,6 @@
 """Reading how a model encodes positions from its config."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +9,13 @@ from posenc import _checks
 from posenc._errors import InvalidValueError, PosencError
 from posenc.checkpoints.configs import families
 from posenc.checkpoints.configs.families import Family
-from posenc.checkpoints.configs.guess import by_signs, guess_family, looks_like_a_model
+from posenc.checkpoints.configs.guess import (
+    architecture,
+    by_architecture,
+    by_signs,
+    guess_family,
+    looks_like_a_model,
+)
 from posenc.checkpoints.configs.kinds import lone_stack, note_family, read_stacks, switched, within
 from posenc.checkpoints.configs.load import load_config
 from posenc.checkpoints.configs.record import Record
@@ -90,12 +97,33 @@ def _read(settings: Settings, expected: str | None) -> tuple[Stack, Stack, Setti
         family = by_signs(settings, family) or family or guess_family(settings, model_type)
         own = switched(settings.of(family))
         text, others = Stack() if family.kind == "parts" else read_stacks(own), Stack()
+        _check_class(own, text)
 
     for key, part in parts.items():
         others += within(key.removesuffix("_config"), _read_part(part, key, types.get(key)))
     if text_key and text_key.startswith(("encoder", "decoder")):
         text = within(text_key.removesuffix("_config"), text)
     return text, others, own
+
+
+def _check_class(settings: Settings, found: Stack) -> None:
+    """Doubt a model_type that the saved class belies. vLLM and llama.cpp go by the class."""
+    if not (settings.family.tested and settings.record.known and found.schemes):
+        return
+    family, name = settings.family.name, architecture(settings)[:100]
+    rival = by_architecture(settings)
+    if rival is None:
+        if "AutoModel" in str(settings.scopes[0][1].get("auto_map")):
+            settings.doubt(f"auto_map names the publisher's own code, which may not be {family}'s")
+    elif rival.kind != "parts" and rival.name != family:
+        # The rival takes the same defaults, so that only its rule can make a difference.
+        rival = rival.changed({"defaults": settings.family.defaults})
+        with contextlib.suppress(PosencError):
+            if read_stacks(Settings(settings.scopes, rival, Record())).schemes == found.schemes:
+                return
+        settings.doubt(
+            f"it is read as {family}, but its class, {name}, encodes positions otherwise"
+        )
 
 
 def _read_text_part(

@@ -22,7 +22,7 @@ _ALIASES = {
 _FOREIGN = {
     "rope_theta": (
         *("rotary_emb_base", "rotary_embedding_base", "rope_embedding_base", "rope_base"),
-        *("rope_freq_base", "rotary_base"),
+        *("rope_freq_base", "rope_freq_constant", "rotary_base"),
     ),
     "partial_rotary_factor": ("rotary_pct", "rope_pct", "rotary_emb_fraction", "rotary_percent"),
 }
