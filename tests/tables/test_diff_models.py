@@ -226,3 +226,9 @@ def test_gguf_against_a_config(diff, real_files):
     llama_2 = LLAMA | {"hidden_size": 4096, "num_attention_heads": 32, "num_hidden_layers": 32}
     _, out = diff(llama_2, real_files / "gguf" / "llama-spm.gguf")
     assert causes(out) == ["same frequencies; A is half, B is interleaved"]
+
+
+def test_models_with_one_scheme_and_another_use_of_it_are_not_called_the_same(diff):
+    code, out = diff({"model_type": "roformer"}, {"model_type": "roformer", "rotary_value": True})
+    assert (code, "\nsame " in out) == (1, False)
+    assert "the whole model\ndiffers" in out

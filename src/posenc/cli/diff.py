@@ -50,7 +50,8 @@ def _print(report: Report) -> None:
             continue
         if title := _title(comparison):
             print_line(title, style="bold")
-        if not (comparison.differences or report.doubts):
+        # Without a title, the line would read as the verdict on the whole of both sources.
+        if (title or report.same) and not (comparison.differences or report.doubts):
             print_line("same     A and B encode positions alike", style="green")
         for difference in comparison.differences:
             print_line(f"differs  {difference.cause}", style="bold red")
@@ -62,6 +63,8 @@ def _print(report: Report) -> None:
 
 
 def _title(comparison: Comparison) -> str:
+    if comparison.a is None and comparison.b is None:
+        return "the whole model"
     names = {"A": comparison.a, "B": comparison.b}
     shown = [f"{letter}'s {name}" for letter, name in names.items() if name and name != "main"]
     title = str(comparison.a) if shown and comparison.a == comparison.b else " and ".join(shown)
