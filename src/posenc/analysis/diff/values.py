@@ -112,6 +112,8 @@ class _Tables:
 
     def gap(self, relation: _Relation) -> Gap:
         shift, gap = relation.shift, Gap()
+        # `_allowed` is never below this, and costs more than the rest of the comparison.
+        least = Noise(0, "float32").floor(self.formula.scheme.gain) if self.formula else 0
         for row, block in self.b.blocks(max(-shift, 0), min(self.b.count, self.a.count - shift)):
             second = block.astype(np.float64)
             second = second if relation.order is None else second[:, relation.order]
@@ -121,7 +123,7 @@ class _Tables:
             if self.formula:
                 errors[np.isin(indices, self.formula.zero_rows)] = 0
             wrong = indices[:0]
-            if errors.any():
+            if (errors > least).any():
                 allowed = self._allowed(first, second, relation.gain, indices)
                 wrong = np.flatnonzero((errors > allowed).any(1))
             if wrong.size and not gap.rows:
