@@ -57,9 +57,16 @@ def read_source(source: Any, tensor: str | None = None) -> Source:
     )
     lengths = model.trained_length, model.extended_length
     name = name or model.model_type or ""
-    whole = Source(name, dict(model.schemes), *lengths, model.layers, model.notes, own)
-    whole = whole._replace(
-        verified=model.verified, understood=model.understood, obstacle=model._obstacle
+    whole = Source(
+        name,
+        dict(model.schemes),
+        *lengths,
+        model.layers,
+        model.notes,
+        own,
+        verified=model.verified,
+        understood=model.understood,
+        obstacle=model._obstacle,
     )
     if tensor is None:
         return whole

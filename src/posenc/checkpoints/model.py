@@ -20,6 +20,8 @@ MAIN = "main"
 # stated one is, or another value.
 Topic = Literal["family", "section", "length", "value"]
 
+_MOST_LISTED = 20
+
 
 @dataclass(frozen=True)
 class ModelPositions:
@@ -63,9 +65,8 @@ class ModelPositions:
     _remarks: tuple[str, ...] = field(default=(), repr=False)
     # Why the text model is not understood.
     _obstacle: str = field(default="", repr=False)
-    # Of the text model: what was guessed, and the keys whose value is the family's default.
+    # What was guessed about the text model.
     _assumed: frozenset[Topic] = field(default=frozenset(), repr=False)
-    _defaulted: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
     # What the model does beyond its schemes, and whether it is a tower that does so.
     _traits: frozenset[tuple[bool, str]] = field(default=frozenset(), repr=False)
     # The path and the JSON value of each key that may bear on position.
@@ -75,13 +76,16 @@ class ModelPositions:
         """A sentence for each thing that keeps the reading from being verified."""
         if not self.unused_keys:
             return self.assumptions
-        keys, more = [key[:200] for key in self.unused_keys[:20]], len(self.unused_keys) - 20
-        listed = ", ".join(keys) + (f", and {more:,} more" if more > 0 else "")
-        return *self.assumptions, f"posenc did not use {listed}, which the model's code may read"
+        keys = first_few([key[:200] for key in self.unused_keys])
+        return *self.assumptions, f"posenc did not use {keys}, which the model's code may read"
+
+    def _own(self) -> dict[str, AnyScheme]:
+        """The text model's schemes, without those of other parts."""
+        return {name: scheme for name, scheme in self.schemes.items() if name not in self._others}
 
     def only(self) -> AnyScheme:
         """The text model's one scheme. None, or several, is an error that lists them."""
-        own = {name: s for name, s in self.schemes.items() if name not in self._others}
+        own = self._own()
         if self.understood and len(set(own.values())) == 1:
             return next(iter(own.values()))
         model = f"this {self.model_type} model" if self.model_type else "this model"
@@ -93,3 +97,9 @@ class ModelPositions:
         listed = "; ".join(f"{name!r}: {s}" for name, s in (own or self.schemes).items())
         count = f"{len(own)} schemes" if own else "no scheme in a text model, only in other parts"
         raise InvalidValueError(f"{model} has {count} ({listed}); choose one from .schemes")
+
+
+def first_few(items: list[str]) -> str:
+    """Items for a note, with a count of those past the first few."""
+    more = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + (f", and {more:,} more" if more > 0 else "")

@@ -13,6 +13,7 @@ import torch
 from posenc._errors import InvalidValueError, PosencError
 from posenc._phase.plan import Floats
 from posenc.analysis.identify.noise import UNIT, Noise
+from posenc.analysis.rounding import round_to
 from posenc.schemes.rope import RoPE
 from posenc.schemes.sinusoidal import LAYOUTS, Sinusoidal
 from posenc.torch.old_keys import Tensors, has_rows, old_tensors, to_delete
@@ -114,13 +115,9 @@ def _parts(tensor: torch.Tensor) -> list[torch.Tensor]:
 
 def _as_stored(tensor: torch.Tensor) -> _Stored:
     # A model that was cast to half precision and back has float32 tensors with coarser values.
-    tensor = tensor.detach().cpu().double()
-    coarse = (name for name in ("bfloat16", "float16") if tensor.equal(_round(tensor, name)))
-    return _Stored(tensor.numpy(), UNIT[next(coarse, "float32")])
-
-
-def _round(tensor: torch.Tensor, dtype: str) -> torch.Tensor:
-    return tensor.to(getattr(torch, dtype)).double()
+    values = tensor.detach().cpu().double().numpy()
+    coarse = (name for name in ("bfloat16", "float16") if (round_to(values, name) == values).all())
+    return _Stored(values, UNIT[next(coarse, "float32")])
 
 
 def _agree(parts: list[_Stored], scheme: RoPE | Sinusoidal) -> bool:

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-from posenc.checkpoints.configs.rope_scaling import LENGTH, ORIGINAL
+from posenc.checkpoints.configs.rope_scaling import LENGTH, ORIGINAL, has_parameters
 from posenc.checkpoints.configs.settings import Settings
 
 
 def with_scaling(settings: Settings) -> Settings:
     """`settings` with the rope_scaling that the keys of its family's own code stand for."""
     family, scaling = settings.family, None
-    if settings.has("rope_scaling") or settings.has("rope_parameters"):
+    if has_parameters(settings):
         return settings
     if family.uses("yarn") and settings.has("yarn"):
         scaling = _mistral(settings)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from posenc.checkpoints.configs import families
 from posenc.checkpoints.configs.families import Family
 from posenc.checkpoints.configs.settings import Settings
+from posenc.checkpoints.configs.values import architecture
 
 _ROTARY = re.compile(r"(?<![a-z])m?rope|rotary")
 _ROTARY_SWITCH = re.compile(r"use_(rope|rotary\w*)")
@@ -110,12 +111,6 @@ def _takes_patches(settings: Settings) -> bool:
 
 def by_architecture(settings: Settings) -> Family | None:
     """The family that the saved class is named after."""
-    stem = re.split("For[A-Z]|LMHead|Model", architecture(settings))[0].lower()
+    stem = re.split("For[A-Z]|LMHead|Model", architecture(settings.scopes[0][1]))[0].lower()
     matches = (name for name in families.names() if re.sub("[-_]", "", name) == stem)
     return families.find(next(matches, None))
-
-
-def architecture(settings: Settings) -> str:
-    """The name of the class that was saved, or an empty string."""
-    names = settings.scopes[0][1].get("architectures")
-    return str(names[0]) if isinstance(names, list) and names else ""

@@ -5,13 +5,12 @@ from collections.abc import Callable
 
 from posenc import _checks, presets
 from posenc.checkpoints.configs.dialects import with_scaling
-from posenc.checkpoints.configs.guess import architecture
 from posenc.checkpoints.configs.layer_types import layer_count
 from posenc.checkpoints.configs.rope_layers import read_rotary_stack
 from posenc.checkpoints.configs.rope_scaling import LENGTH
 from posenc.checkpoints.configs.settings import Settings
 from posenc.checkpoints.configs.stack import Stack
-from posenc.checkpoints.configs.values import as_integer
+from posenc.checkpoints.configs.values import architecture, as_integer
 from posenc.checkpoints.model import MAIN, AnyScheme
 from posenc.schemes.alibi import ALiBi
 from posenc.schemes.learned import Learned
@@ -33,8 +32,7 @@ def read_stacks(settings: Settings) -> Stack:
     family = settings.family
     if family.kind == "unknown":
         settings.record.known = False
-        settings.give_up(f"{family.name} {family.note}")
-        return Stack(obstacle=f"{family.name} {family.note}")
+        return _not_understood(settings, str(family.note))
     note_family(settings)
     if not family.stacks:
         return _read_stack(settings)
@@ -46,7 +44,7 @@ def read_stacks(settings: Settings) -> Stack:
 
 def lone_stack(settings: Settings) -> str | None:
     """The half of an encoder and a decoder that the saved class has, if it has only one."""
-    name = architecture(settings)
+    name = architecture(settings.scopes[0][1])
     return next((stack for end, stack in _LONE_STACKS.items() if name.endswith(end)), None)
 
 
@@ -94,15 +92,19 @@ def _read_stack(settings: Settings) -> Stack:
     if kind == "rope":
         return read_rotary_stack(with_scaling(settings))
     if kind == "learned" and settings.has(LENGTH) and settings.integer(LENGTH) is None:
-        obstacle = f"{settings.family.name} is given a table of no rows, and so has none"
-        settings.give_up(obstacle)
-        return Stack(obstacle=obstacle)
+        return _not_understood(settings, "is given a table of no rows, and so has none")
     count = layer_count(settings) or 0
     if kind == "none":
         return Stack(layers=[None] * count, length=settings.integer(LENGTH))
     stack = Stack(layers=[MAIN] * count)
     stack.add(MAIN, *_READERS[kind](settings))
     return stack
+
+
+def _not_understood(settings: Settings, why: str) -> Stack:
+    obstacle = f"{settings.family.name} {why}"
+    settings.give_up(obstacle)
+    return Stack(obstacle=obstacle)
 
 
 def _offset(settings: Settings) -> int:

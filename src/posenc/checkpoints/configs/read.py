@@ -10,7 +10,6 @@ from posenc._errors import InvalidValueError, PosencError
 from posenc.checkpoints.configs import families
 from posenc.checkpoints.configs.families import Family
 from posenc.checkpoints.configs.guess import (
-    architecture,
     by_architecture,
     by_signs,
     guess_family,
@@ -21,6 +20,7 @@ from posenc.checkpoints.configs.load import load_config
 from posenc.checkpoints.configs.record import Record
 from posenc.checkpoints.configs.settings import Settings
 from posenc.checkpoints.configs.stack import Stack
+from posenc.checkpoints.configs.values import architecture
 from posenc.checkpoints.gguf.read import read_gguf
 from posenc.checkpoints.model import ModelPositions
 from posenc.checkpoints.source import Source, resolve
@@ -110,10 +110,11 @@ def _check_class(settings: Settings, found: Stack) -> None:
     """Doubt a model_type that the saved class belies. vLLM and llama.cpp go by the class."""
     if not (settings.family.tested and settings.record.known and found.schemes):
         return
-    family, name = settings.family.name, architecture(settings)[:100]
+    config = settings.scopes[0][1]
+    family, name = settings.family.name, architecture(config)[:100]
     rival = by_architecture(settings)
     if rival is None:
-        if "AutoModel" in str(settings.scopes[0][1].get("auto_map")):
+        if "AutoModel" in str(config.get("auto_map")):
             settings.doubt(f"auto_map names the publisher's own code, which may not be {family}'s")
     elif rival.kind != "parts" and rival.name != family:
         # The rival takes the same defaults, so that only its rule can make a difference.

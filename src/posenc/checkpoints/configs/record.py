@@ -8,7 +8,7 @@ from typing import Any
 
 from posenc.checkpoints.configs.stack import Stack
 from posenc.checkpoints.configs.values import is_null, loose, show
-from posenc.checkpoints.model import ModelPositions, Topic
+from posenc.checkpoints.model import ModelPositions, Topic, first_few
 
 _POSITIONAL = re.compile(
     r"(?<![a-z])(m|xd|long)?rope|rotary|alibi|(?<!dropout_)position|pos_e(mb|nc)|sinusoid"
@@ -22,7 +22,6 @@ _UNRELATED = re.compile(
     r"|expert|version|name_or_path|use_cache|tie_|^output_|return_dict|architectures|commit|use_flash"
 )
 _NOT_SETTINGS = ("id2label", "label2id", "quantization_config", "task_specific_params", "auto_map")
-_MOST_LISTED = 20
 
 
 @dataclass
@@ -44,7 +43,6 @@ class Record:
     # True while a part other than the text model is read. The fields below leave such parts out.
     in_tower: bool = False
     assumed: set[Topic] = field(default_factory=set)
-    defaulted: set[str] = field(default_factory=set)
     softmax_factor: float = 1.0
 
     def result(
@@ -55,9 +53,11 @@ class Record:
         unused = [path for path in values if self._is_unused(path, values)]
         notes = list(self.notes)
         for family, taken in self.defaults.items():
-            notes.append(f"default: the config is silent, so {family} has {_listed(list(taken))}")
+            listed = first_few(list(taken))
+            notes.append(f"default: the config is silent, so {family} has {listed}")
         if unused:
-            notes.append(f"ignored: {_listed([f'{p[:200]} = {show(values[p])}' for p in unused])}")
+            listed = first_few([f"{path[:200]} = {show(values[path])}" for path in unused])
+            notes.append(f"ignored: {listed}")
         whole = text + others
         return ModelPositions(
             model_type,
@@ -75,7 +75,6 @@ class Record:
             _others=frozenset(others.schemes),
             _lengths={name: trained for name, (trained, _) in whole.lengths.items()},
             _assumed=frozenset(self.assumed),
-            _defaulted=frozenset(self.defaulted),
             _traits=frozenset(self.traits),
             _keys=frozenset(
                 (path, json.dumps(loose(value), default=repr))
@@ -104,8 +103,3 @@ def _flattened(config: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, An
                 yield from _flattened(value, f"{prefix}{key}.")
         elif not is_null(value):
             yield f"{prefix}{key}", value
-
-
-def _listed(items: list[str]) -> str:
-    more = len(items) - _MOST_LISTED
-    return ", ".join(items[:_MOST_LISTED]) + (f", and {more:,} more" if more > 0 else "")

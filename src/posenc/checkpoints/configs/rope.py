@@ -8,7 +8,12 @@ from posenc import _checks
 from posenc._errors import InvalidValueError
 from posenc.checkpoints.configs.families import Family
 from posenc.checkpoints.configs.rope_axes import with_axes
-from posenc.checkpoints.configs.rope_scaling import read_lengths, read_rope_type, read_scaling
+from posenc.checkpoints.configs.rope_scaling import (
+    has_parameters,
+    read_lengths,
+    read_rope_type,
+    read_scaling,
+)
 from posenc.checkpoints.configs.settings import Scope, Settings
 from posenc.scaling import Scaling, YaRN
 from posenc.schemes.rope import RoPE
@@ -156,17 +161,13 @@ def _either(key: str, parameters: Settings, settings: Settings) -> float | None:
         if not value:
             value = settings.number(key)
             # A family's default parameters hide the keys beside them, and a config's own do not.
-            if not (isinstance(settings.family.rope, Mapping) and _has_parameters(settings)):
+            if not (isinstance(settings.family.rope, Mapping) and has_parameters(settings)):
                 settings.check_dropped(key, _USUAL_BASE if key == BASE else 1)
     else:
         value = parameters.number(key)
     settings.agree(key, value)
     parameters.agree(key, value)
     return value
-
-
-def _has_parameters(settings: Settings) -> bool:
-    return settings.has("rope_scaling") or settings.has("rope_parameters")
 
 
 def _head_width(settings: Settings) -> int:

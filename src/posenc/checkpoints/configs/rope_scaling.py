@@ -9,10 +9,16 @@ from posenc.checkpoints.configs.settings import Settings
 
 ORIGINAL = "original_max_position_embeddings"
 LENGTH = "max_position_embeddings"
+# The old and the new name of the dict that holds a scaling.
+PARAMETERS = ("rope_scaling", "rope_parameters")
 
 # Keys that only one scaling has.
 _OWN_KEYS = {"low_freq_factor": "llama3", "long_factor": "longrope", "beta_fast": "yarn"}
 _SYNONYMS = {"su": "longrope", "mrope": "default"}
+
+
+def has_parameters(settings: Settings) -> bool:
+    return any(map(settings.has, PARAMETERS))
 
 
 def read_rope_type(parameters: Settings, settings: Settings) -> str:

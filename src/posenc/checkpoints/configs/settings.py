@@ -176,8 +176,6 @@ class Settings:
         if names and (key, value) != ("partial_rotary_factor", 1):
             self.note_default(f"{names[0]} = {show(value)}")
             self.record.taken[f"{self.scopes[-1][0] if self.scopes else ''}{names[0]}"] = value
-            if not self.record.in_tower:
-                self.record.defaulted.add(key)
         return key, value
 
     def _names(self, key: str) -> Sequence[str]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from posenc import _checks
@@ -46,3 +47,9 @@ def loose(value: Any) -> Any:
     if isinstance(value, int) and not isinstance(value, bool):
         return float(value) if value.bit_length() < 1024 else math.inf
     return value
+
+
+def architecture(config: Mapping[Any, Any]) -> str:
+    """The name of the class that was saved, or an empty string."""
+    names = config.get("architectures")
+    return str(names[0]) if isinstance(names, list) and names else ""

@@ -5,11 +5,10 @@ from typing import Any
 
 from posenc.checkpoints.configs.layer_types import SLIDING
 from posenc.checkpoints.configs.rope import BASE, FRACTION
-from posenc.checkpoints.configs.rope_scaling import ORIGINAL
+from posenc.checkpoints.configs.rope_scaling import ORIGINAL, PARAMETERS
 from posenc.checkpoints.extension.section import Section
 from posenc.schemes.rope import RoPE
 
-_PARAMETERS = ("rope_scaling", "rope_parameters")
 # What goes with a scaling when it is replaced. The base, the share and the sections stay.
 _SCALING_KEYS = (
     *("factor", ORIGINAL, "attention_factor", "beta_fast", "beta_slow", "truncate", "mscale"),
@@ -20,7 +19,7 @@ _SCALING_KEYS = (
 def write_scaling(section: Section, values: dict[str, Any], *, replacing: bool) -> None:
     """Lay `values` over the parameters. If `replacing`, the old scaling's own keys go first."""
     config = section.values
-    keys = [key for key in _PARAMETERS if _is_filled(config.get(key))]
+    keys = [key for key in PARAMETERS if _is_filled(config.get(key))]
     if not keys:
         # Every release reads rope_scaling. It takes the place of a family's default scaling.
         default = section.family.rope
@@ -47,7 +46,7 @@ def split_by_type(section: Section, ropes: Mapping[str, RoPE]) -> None:
     `ropes` has the scheme of each type of layer.
     """
     config, family = section.values, section.family
-    given: Any = next((config[key] for key in _PARAMETERS if _is_filled(config.get(key))), {})
+    given: Any = next((config[key] for key in PARAMETERS if _is_filled(config.get(key))), {})
     is_dropped = "rope_parameters" in family.dropped and given is config.get("rope_parameters")
     if any(map(_is_filled, given.values())) or not (family.by_type or is_dropped):
         return

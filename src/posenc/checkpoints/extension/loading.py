@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from posenc.checkpoints.configs.values import architecture
 from posenc.checkpoints.extension.folder import has_weights
 from posenc.checkpoints.source import Source
 
@@ -38,8 +39,7 @@ def _model_arguments(source: Source) -> str | None:
 
 def _model_class(config: dict[str, Any]) -> str:
     """The class that loads the model with its head. Only an identifier is taken from the config."""
-    names, own_code = config.get("architectures"), config.get("auto_map")
-    name = str(names[0]) if isinstance(names, list) and names else ""
+    name, own_code = architecture(config), config.get("auto_map")
     for auto, code in own_code.items() if isinstance(own_code, dict) else ():
         if auto.isidentifier() and str(code).endswith(f".{name}"):
             return str(auto)

@@ -90,7 +90,7 @@ def plan_extension(
 
 
 def _kinds(model: ModelPositions) -> set[type]:
-    return {type(scheme) for name, scheme in model.schemes.items() if name not in model._others}
+    return set(map(type, model._own().values()))
 
 
 def _check(section: Section, model: ModelPositions) -> None:

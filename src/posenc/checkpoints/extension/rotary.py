@@ -7,7 +7,7 @@ from typing import Any, cast
 from posenc import scaling
 from posenc._errors import InvalidValueError
 from posenc.checkpoints.configs.layer_types import SLIDING, read_layer_types
-from posenc.checkpoints.configs.rope_scaling import LENGTH, ORIGINAL
+from posenc.checkpoints.configs.rope_scaling import LENGTH, ORIGINAL, PARAMETERS
 from posenc.checkpoints.extension.dialect import split_by_type, write_scaling
 from posenc.checkpoints.extension.notes import Notes
 from posenc.checkpoints.extension.section import Section
@@ -35,8 +35,8 @@ def scale(
     section: Section, model: ModelPositions, length: int, method: str | None, notes: Notes
 ) -> None:
     """Edit `section` so that the model's RoPE reaches `length`."""
-    ropes = [s for name, s in model.schemes.items() if name not in model._others]
-    rope = max((s for s in ropes if isinstance(s, RoPE)), key=lambda s: s.scaling is not None)
+    ropes = (scheme for scheme in model._own().values() if isinstance(scheme, RoPE))
+    rope = max(ropes, key=lambda rope: rope.scaling is not None)
     trained, reach = model.trained_length or 1, model.extended_length or model.trained_length or 1
     kind = _NAMES.get(type(rope.scaling))
     method = method or kind or METHODS[0]
@@ -97,7 +97,7 @@ def _check(
                 f"{family.name} has keys for a scaling of its own ({', '.join(own[:4])}), which "
                 "posenc does not know; set those by hand"
             )
-        if not {"rope_theta", "rope_scaling", "rope_parameters"} & section.values.keys():
+        if not {"rope_theta", *PARAMETERS} & section.values.keys():
             raise InvalidValueError(
                 f"nothing shows that the code of {family.name} reads rope_scaling; if it does, "
                 'add "rope_scaling": null to the config'
@@ -122,7 +122,7 @@ def _takes_longrope_only(section: Section) -> bool:
 
 
 def _has_factor(section: Section) -> bool:
-    return any(section.settings.has(f"{key}.factor") for key in ("rope_scaling", "rope_parameters"))
+    return any(section.settings.has(f"{key}.factor") for key in PARAMETERS)
 
 
 def _turns_in_windows_only(

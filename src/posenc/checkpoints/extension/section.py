@@ -9,7 +9,7 @@ from posenc.checkpoints.configs.families import Family
 from posenc.checkpoints.configs.kinds import built_stacks
 from posenc.checkpoints.configs.read import text_settings
 from posenc.checkpoints.configs.record import Record
-from posenc.checkpoints.configs.rope_scaling import LENGTH
+from posenc.checkpoints.configs.rope_scaling import LENGTH, PARAMETERS
 from posenc.checkpoints.configs.settings import Settings
 
 # Older code reads these beside the length, where a config has them.
@@ -62,9 +62,7 @@ class Section:
             self.twin |= copy.deepcopy(changes)
         for values in self.around:
             shared = {key for key in old.keys() & values.keys() if old[key] == values[key]}
-            if shared & {"rope_theta", "rope_scaling", "rope_parameters"} and changes.keys() - {
-                LENGTH
-            }:
+            if shared & {"rope_theta", *PARAMETERS} and changes.keys() - {LENGTH}:
                 # transformers 5 fails on a scaling at this level.
                 yield "the top level repeats these keys for old readers, and is unchanged"
             else:

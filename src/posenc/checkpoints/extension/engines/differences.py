@@ -31,8 +31,8 @@ class Verdict:
 
 def layers_of(model: ModelPositions) -> Layers:
     """The scheme of each layer of the text model, or just its schemes where it has no count."""
-    own = [scheme for name, scheme in model.schemes.items() if name not in model._others]
-    return [model.schemes[name] if name else None for name in model.layers] or own
+    layers = [model.schemes[name] if name else None for name in model.layers]
+    return layers or list(model._own().values())
 
 
 def compare(extension: Extension, layers: Layers, softmax_factor: float) -> Differences:

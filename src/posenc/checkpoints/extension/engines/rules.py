@@ -8,6 +8,7 @@ from importlib import resources
 from typing import Any
 
 from posenc.checkpoints.configs import families
+from posenc.checkpoints.configs.values import architecture
 from posenc.checkpoints.extension.section import Section, text_section
 
 Row = dict[str, Any]
@@ -28,7 +29,7 @@ def find_row(name: str, config: dict[str, Any]) -> Row | None:
 
 
 def model_name(config: Mapping[str, Any]) -> str:
-    return (_stated_class(config) or _model_type(config) or "this model")[:100]
+    return (architecture(config) or _model_type(config) or "this model")[:100]
 
 
 def rope_parameters(section: Section) -> list[dict[str, Any]]:
@@ -41,16 +42,11 @@ def rope_parameters(section: Section) -> list[dict[str, Any]]:
 
 def _is_one_of(config: Mapping[str, Any], classes: list[str]) -> bool:
     """Engines go by the class. A config that names none has the usual one of its model_type."""
-    if stated := _stated_class(config):
+    if stated := architecture(config):
         return stated in classes
     stem = _model_type(config).removesuffix("_text").replace("_", "")
     usual = re.compile(f"{re.escape(stem)}(For|LMHead|Model$)", re.IGNORECASE)
     return bool(stem) and any(usual.match(name.replace("_", "")) for name in classes)
-
-
-def _stated_class(config: Mapping[str, Any]) -> str | None:
-    classes = config.get("architectures")
-    return str(classes[0]) if isinstance(classes, list) and classes else None
 
 
 def _model_type(config: Mapping[str, Any]) -> str:
