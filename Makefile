@@ -4,7 +4,7 @@ ARGS ?=
 
 DEMO := .venv-demo/bin
 DEV := .venv/bin
-KERNEL := setup.py pyproject.toml $(wildcard src/posenc/_native/*.[ch])
+KERNEL := setup.py pyproject.toml $(wildcard src/posenc/_kernels/cpu/*.[ch])
 INSTALL := pip install --quiet --no-compile
 
 # Python compiles only the modules that are used, and must be free to keep the result.
@@ -43,7 +43,7 @@ bench: setup
 setup: .venv/installed
 
 clean:
-	rm -rf .venv .venv-demo build demo dist src/*.egg-info src/posenc/_native/*.so
+	rm -rf .venv .venv-demo build demo dist src/*.egg-info src/posenc/_kernels/cpu/*.so
 
 $(DEMO)/pip $(DEV)/pip: %/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "posenc needs Python 3.11 or later; name one, as in: make PYTHON=python3.12")'
@@ -58,6 +58,6 @@ $(DEMO)/pip $(DEV)/pip: %/bin/pip:
 
 # The old kernel goes first, so that a build that fails cannot leave a stale one in use.
 .venv/installed .venv-demo/installed: %/installed: $(KERNEL) | %/bin/pip
-	@rm -f src/posenc/_native/*.so
+	@rm -f src/posenc/_kernels/cpu/*.so
 	$*/bin/$(INSTALL) --editable .
 	@touch $@

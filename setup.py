@@ -12,7 +12,7 @@ MODE = os.environ.get("POSENC_BUILD_NATIVE", "auto")
 if MODE not in ("auto", "require", "off"):
     sys.exit(f"POSENC_BUILD_NATIVE is {MODE!r}; set it to auto, require or off")
 
-SOURCES = Path("src/posenc/_native")
+SOURCES = Path("src/posenc/_kernels/cpu")
 # A free-threaded Python has no stable ABI.
 STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
@@ -43,7 +43,7 @@ class BuildKernel(build_ext):
 
 
 kernel = Extension(
-    "posenc._native._kernel",
+    "posenc._kernels.cpu._kernel",
     sources=sorted(path.as_posix() for path in SOURCES.glob("*.c")),
     depends=sorted(path.as_posix() for path in SOURCES.glob("*.h")),
     define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],

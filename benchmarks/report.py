@@ -8,7 +8,7 @@ from string import Template
 
 from benchmarks.goals import FLOORS, GOALS, PEERS, speedup
 from benchmarks.groups import MEASUREMENTS
-from posenc import _native
+from posenc._kernels import cpu
 
 PACKAGES = ["numpy", "torch", "jax", "transformers", "onnxruntime"]
 
@@ -89,8 +89,8 @@ def machine() -> str:
     model = re.search(r"model name\s*: (.*)", info)
     packages = ", ".join(f"{name} {version(name).partition('+')[0]}" for name in PACKAGES)
     return (
-        f"{model[1] if model else platform.machine()}, {_native.thread_limit()} threads, the "
-        f"{_native.kernel_name()} kernel, {platform.system()}, Python {platform.python_version()}, "
+        f"{model[1] if model else platform.machine()}, {cpu.thread_limit()} threads, the "
+        f"{cpu.kernel_name()} kernel, {platform.system()}, Python {platform.python_version()}, "
         f"{packages}"
     )
 

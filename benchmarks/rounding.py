@@ -16,7 +16,7 @@ import gmpy2
 import numpy as np
 
 import posenc
-from posenc import _native
+from posenc._kernels import cpu
 
 DIM, ROWS = 512, 256
 PAIRS = DIM // 2
@@ -83,16 +83,16 @@ def measure(values: int = 2**30) -> dict:
             counts["wrong"] += int((table.astype(np.float64) != expected).sum())
             bits = f"u{table.itemsize}"
             # Consecutive positions and others take different ways through the kernel.
-            for kernel in _native.available():
-                _native.select(kernel)
+            for kernel in cpu.available():
+                cpu.select(kernel)
                 for other in (
                     reference.scheme.table(ROWS, start=start, dtype=dtype),
                     reference.scheme(backwards, dtype=dtype)[::-1],
                 ):
                     counts["wrong"] += np.count_nonzero(other.view(bits) != table.view(bits))
-            _native.select(None)
+            cpu.select(None)
     return {name: int(count) for name, count in counts.items()} | {
-        "kernels": _native.available(),
+        "kernels": cpu.available(),
         "reference": gmpy2.mpfr_version(),
     }
 
@@ -100,7 +100,7 @@ def measure(values: int = 2**30) -> dict:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--values", type=int, default=2**30, help="how many, in each dtype")
-    if not _native.available():
+    if not cpu.available():
         sys.exit("the native kernel is not built; run make setup")
     result = measure(parser.parse_args().values)
     print(result)

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 from libraries import LIBRARIES
 
-from posenc import _native
+from posenc._kernels import cpu
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -44,12 +44,12 @@ def library(request):
     return LIBRARIES[request.param](request)
 
 
-@pytest.fixture(params=[*_native.available(), "array"])
+@pytest.fixture(params=[*cpu.available(), "array"])
 def kernel(request):
     """Each instruction set of this machine in turn, and then the array path."""
-    _native.select(request.param)
+    cpu.select(request.param)
     yield request.param
-    _native.select(None)
+    cpu.select(None)
 
 
 @pytest.fixture

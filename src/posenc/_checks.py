@@ -1,18 +1,28 @@
 """Checks of scalar arguments. Each returns the value in its canonical type."""
 
+import contextlib
+import functools
 import math
 import numbers
 import operator
+import os
 import reprlib
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from posenc._errors import InvalidTypeError, InvalidValueError
+from posenc._errors import InvalidTypeError, InvalidValueError, TooLargeError
+
+_Text = TypeVar("_Text", bound=str)
 
 MAX_WIDTH = 2**20
 MAX_POSITION = 2**53
+# Anything smaller is allocated without asking the operating system first.
+_ALWAYS_FITS = 2**26
+# Stands in for the real size where the platform has no `sysconf`.
+_ASSUMED = 2**40
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def show(value: object) -> str:
@@ -80,11 +90,11 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def choice(name: str, value: Any, options: Sequence[str]) -> str:
+def choice(name: str, value: Any, options: Sequence[_Text]) -> _Text:
     if not isinstance(value, str) or value not in options:
         listed = ", ".join(repr(option) for option in options)
         raise InvalidValueError(f"{name} must be one of {listed}; got {show(value)}")
-    return str(value)
+    return options[options.index(value)]
 
 
 def grid_shape(name: str, shape: Any) -> tuple[int, ...]:
@@ -102,3 +112,25 @@ def position_range(low: float, high: float) -> None:
                 f"positions must lie within ±2^53 ({MAX_POSITION:,}), got {show(position)}; "
                 "count from a nearer origin or in a coarser unit"
             )
+
+
+@functools.cache
+def total_memory() -> int:
+    """Bytes of physical memory, or the container's limit where that is lower."""
+    total = _ASSUMED
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for path in _CONTAINER_LIMITS:
+        with contextlib.suppress(ValueError, OSError), open(path) as file:
+            total = min(total, int(file.read()))
+    return total
+
+
+def check_fits(shape: Sequence[int], itemsize: int) -> None:
+    size = math.prod(shape) * itemsize
+    if size > _ALWAYS_FITS and size > total_memory():
+        raise TooLargeError(
+            f"a result of shape {tuple(shape)} needs {size // 10**9:,} GB, and this machine has "
+            f"{total_memory() / 1e9:,.1f} GB of memory; compute it in pieces, with `start` or "
+            "with fewer positions"
+        )

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from posenc import _checks
-from posenc._arguments import as_array, beside, target
-from posenc._backends import Array, backend_of
+from posenc._arrays import Array, adapter_of
+from posenc._arrays.arguments import as_array, beside, target
+from posenc._checks import check_fits
 from posenc._errors import InvalidTypeError, InvalidValueError
-from posenc._memory import check_fits
 
 __all__ = ["grid_positions", "positions_from_lengths", "positions_from_mask"]
 
@@ -20,18 +20,18 @@ def positions_from_mask(mask: Array, *, start: int = 0) -> Array:
     [0, 0, 0, 1, 2]
     """
     mask = as_array("mask", mask)
-    backend = backend_of(mask)
+    adapter = adapter_of(mask)
     if mask.ndim == 0:
         raise InvalidValueError("mask is a scalar; it must have shape (length,) or (batch, length)")
-    if backend.on_host(mask) and backend.dtype_name(mask) != "bool":
+    if adapter.is_on_cpu(mask) and adapter.dtype_name(mask) != "bool":
         stray = mask[(mask != 0) & (mask != 1)]
         if len(stray):
             raise InvalidValueError(
                 f"mask must hold 1 for tokens and 0 for padding, got {stray[0].item()}; for token "
                 "ids pass `ids != pad_id`, and for an additive mask pass `mask == 0`"
             )
-    real = backend.cast_index(mask != 0)
-    return (backend.xp.cumsum(real, -1) - 1) * real + _start(start)
+    real = adapter.cast_index(mask != 0)
+    return (adapter.xp.cumsum(real, -1) - 1) * real + _start(start)
 
 
 def positions_from_lengths(lengths: Array, *, start: int = 0) -> Array:
@@ -43,13 +43,13 @@ def positions_from_lengths(lengths: Array, *, start: int = 0) -> Array:
     [2, 3, 4, 2, 3]
     """
     lengths = as_array("lengths", lengths)
-    backend = backend_of(lengths)
-    if not backend.known(lengths):
+    adapter = adapter_of(lengths)
+    if not adapter.is_concrete(lengths):
         raise InvalidTypeError(
             "lengths is traced, and the result's size depends on its values; call "
             "positions_from_lengths outside the compiled function and pass its result in"
         )
-    sizes = backend.to_numpy(lengths)
+    sizes = adapter.to_numpy(lengths)
     if sizes.ndim != 1:
         raise InvalidValueError(f"lengths must have one axis, got shape {sizes.shape}")
     if sizes.size and sizes.dtype.kind not in "iu":
@@ -60,7 +60,7 @@ def positions_from_lengths(lengths: Array, *, start: int = 0) -> Array:
     check_fits((total,), 8)
     sizes = sizes.astype(np.int64)
     firsts = np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return beside(backend, np.arange(total) - firsts + _start(start), lengths)
+    return beside(adapter, np.arange(total) - firsts + _start(start), lengths)
 
 
 def grid_positions(shape: Sequence[int], *, like: Array = None) -> Array:
@@ -70,11 +70,11 @@ def grid_positions(shape: Sequence[int], *, like: Array = None) -> Array:
     [[0, 0], [0, 1], [0, 2], [1, 0], [1, 1], [1, 2]]
     """
     shape = _checks.grid_shape("shape", shape)
-    backend, like, _ = target(like=like)
-    if not backend.tracing():
+    adapter, like, _ = target(like=like)
+    if not adapter.tracing():
         check_fits((*shape, len(shape)), 8)
-    lines = [backend.arange(0, size, like) for size in shape]
-    cells = backend.xp.stack(backend.xp.meshgrid(*lines, indexing="ij"), -1)
+    lines = [adapter.arange(0, size, like) for size in shape]
+    cells = adapter.xp.stack(adapter.xp.meshgrid(*lines, indexing="ij"), -1)
     return cells.reshape((-1, len(shape)))
 
 

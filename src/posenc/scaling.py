@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from posenc import _checks
 from posenc._errors import InvalidValueError
-from posenc._phase.precise import TURN, Ladder, powers
+from posenc._plan.precise import TURN, Ladder, powers
 from posenc._value import Value
 
 __all__ = [

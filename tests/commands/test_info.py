@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import posenc
-from posenc import _extras, _native
+from posenc import _extras
+from posenc._kernels import cpu
 from posenc.cli import COMMANDS
 
 
@@ -18,8 +19,8 @@ def test_info_names_the_kernel_in_use(cli, kernel):
 
 
 def test_info_says_when_the_kernel_was_not_built(cli, monkeypatch):
-    monkeypatch.setattr(_native, "available", lambda: ())
-    monkeypatch.setattr(_native, "kernel_name", lambda: "array")
+    monkeypatch.setattr(cpu, "available", lambda: ())
+    monkeypatch.setattr(cpu, "kernel_name", lambda: "array")
     assert "the native kernel was not built" in cli("info").out
 
 

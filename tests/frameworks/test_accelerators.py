@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import posenc
-from posenc._backends import torch as backend
+from posenc._arrays import torch as backend
 from posenc.scaling import DynamicNTK, YaRN
 
 POSITIONS = np.array([[0, 0, 0, 1, 2], [10**6, -(2**53), 2**24 + 1, -7, 2**53 - 3]]) // [[1], [2]]

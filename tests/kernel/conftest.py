@@ -2,18 +2,18 @@ import os
 
 import pytest
 
-from posenc import _native
+from posenc._kernels import cpu
 
 
-@pytest.fixture(params=_native.available() or [None])
+@pytest.fixture(params=cpu.available() or [None])
 def native(request):
     """Each instruction set of this machine in turn."""
     if request.param is None:
         assert os.environ.get("POSENC_BUILD_NATIVE") != "require", "the kernel did not load"
         pytest.skip("the native kernel is not built")
-    _native.select(request.param)
+    cpu.select(request.param)
     yield request.param
-    _native.select(None)
+    cpu.select(None)
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def threads(monkeypatch):
 
     def limit(count):
         monkeypatch.setenv("POSENC_NUM_THREADS", str(count))
-        _native.thread_limit.cache_clear()
+        cpu.thread_limit.cache_clear()
 
     yield limit
-    _native.thread_limit.cache_clear()
+    cpu.thread_limit.cache_clear()

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from formulas import mp
 
-from posenc import RoPE, Sinusoidal, _native, scaling
-from posenc._backends import NUMPY
+from posenc import RoPE, Sinusoidal, scaling
+from posenc._arrays import NUMPY
+from posenc._kernels import cpu
 
 DTYPES = ["float64", "float32", "float16", "bfloat16"]
 RANDOM = np.random.default_rng(0)
@@ -53,7 +54,7 @@ def test_contract(kernel, name, positions):
 @pytest.mark.parametrize("name", SETTINGS)
 def test_contract_without_float64(monkeypatch, name, positions):
     monkeypatch.setattr(type(NUMPY), "has_float64", lambda self, like: False)
-    monkeypatch.setattr(_native, "kernel", lambda: None)
+    monkeypatch.setattr(cpu, "kernel", lambda: None)
     if positions is FRACTIONS:
         positions = tuple(np.array(positions, dtype=np.float32))
     for dtype in DTYPES[1:]:

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from posenc import Axes, Sinusoidal, _native
+from posenc import Axes, Sinusoidal
+from posenc._kernels import cpu
 
 DTYPES = ["float64", "float32", "float16", "bfloat16"]
 
@@ -48,7 +49,7 @@ def test_thread_count(native, threads, dtype):
 def test_instruction_sets_agree(native, dtype):
     encoding = Sinusoidal(256)
     table = encoding.table(4096, start=10**9, dtype=dtype)
-    _native.select("baseline")
+    cpu.select("baseline")
     assert same(encoding(np.arange(4096)[::-1] + 10**9, dtype=dtype)[::-1], table)
 
 

@@ -37,6 +37,6 @@ print(in_a_child() > 0, started_by_a_table() == 0, in_a_child() > 0)
 
 
 def test_before_and_after_posenc_is_imported(python):
-    pytest.importorskip("posenc._native._kernel")
+    pytest.importorskip("posenc._kernels.cpu._kernel")
     settings = {**os.environ, "POSENC_NUM_THREADS": "3", "POSENC_KERNEL": ""}
     assert python(PROGRAM, env=settings).split() == ["True"] * 3

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from posenc import PosencError, Sinusoidal, _native
+from posenc import PosencError, Sinusoidal
+from posenc._kernels import cpu
 
 
 def test_eight_callers_at_once(native, threads):
@@ -57,7 +58,7 @@ def test_thread_limit(monkeypatch, threads, own, openmp, wanted):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 4, 5}, raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", openmp)
     threads(own)
-    assert _native.thread_limit() == wanted
+    assert cpu.thread_limit() == wanted
 
 
 @pytest.mark.parametrize("value", ["0", "-1", "two", "1.5"])
@@ -70,11 +71,11 @@ def test_a_wrong_thread_limit_is_named(native, threads, value):
 def test_kernel_setting(monkeypatch):
     try:
         monkeypatch.setenv("POSENC_KERNEL", "array")
-        _native.select(None)
-        assert _native.kernel() is None
+        cpu.select(None)
+        assert cpu.kernel() is None
         monkeypatch.setenv("POSENC_KERNEL", "mmx")
-        _native.select(None)
+        cpu.select(None)
         with pytest.raises(PosencError, match=r"POSENC_KERNEL is 'mmx'.*array"):
             Sinusoidal(8).table(2)
     finally:
-        _native.select(None)
+        cpu.select(None)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from posenc._phase.plan import Floats
+from posenc._arrays import Floats
 from posenc.analysis.lazy_table import Cells, LazyTable
 
 Hashes = NDArray[np.uint64]

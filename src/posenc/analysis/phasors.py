@@ -12,7 +12,7 @@ from decimal import Decimal
 import numpy as np
 from numpy.typing import NDArray
 
-from posenc._phase.precise import precision
+from posenc._plan.precise import precision
 from posenc.analysis.lazy_table import Cells, LazyTable
 from posenc.analysis.reference import exact_frequencies, formula_of, sin_cos
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from posenc import _native
+from posenc._checks import total_memory
 from posenc._errors import InvalidValueError, TooLargeError
-from posenc._memory import total_memory
+from posenc._kernels import cpu
 from posenc.analysis.closest import RowHasher, closest_pair, count_distinct
 from posenc.analysis.lazy_table import LazyTable
 from posenc.analysis.phasors import ReferenceTable
@@ -73,7 +73,7 @@ def measure(table: LazyTable, advance: Callable[[float], None] = lambda share: N
     }
     return {
         **table.describe(),
-        "kernel": _native.kernel_name(),
+        "kernel": cpu.kernel_name(),
         "holds": all(found["holds"] for found in properties.values()),
         "properties": properties,
     }
@@ -81,7 +81,7 @@ def measure(table: LazyTable, advance: Callable[[float], None] = lambda share: N
 
 def error_bound(dtype: str, gain: float) -> float:
     """The accuracy contract, carried to values as large as `gain`."""
-    native = dtype == "float32" and _native.kernel_name() != "array"
+    native = dtype == "float32" and cpu.kernel_name() != "array"
     bound = _NATIVE_FLOAT32 if native else _CONTRACT[dtype]
     fraction, exponent = math.frexp(abs(gain))
     if fraction == 0.5:

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from posenc._phase.plan import Floats
-from posenc._phase.precise import TURN, precision
+from posenc._arrays import Floats
+from posenc._plan.precise import TURN, precision
 from posenc.schemes.sinusoidal import Sinusoidal
 
 _NEGLIGIBLE = Decimal("1e-34")
@@ -44,7 +44,7 @@ class Formula(NamedTuple):
 @functools.lru_cache(maxsize=4)
 def formula_of(scheme: Sinusoidal) -> Formula:
     if scheme._axes is not None:
-        widths = [2 * pairs for pairs in scheme._axes._ladders()]
+        widths = [2 * pairs for pairs in scheme._axes._series_sizes()]
     elif scheme.dim % 2 and scheme.odd != "exact":
         widths = [scheme.dim + 1 if scheme.odd == "crop" else scheme.dim - 1]
     else:

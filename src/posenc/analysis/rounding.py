@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from posenc import _checks
-from posenc._backends import FLOATS
-from posenc._phase.plan import Floats
+from posenc._arrays import FLOATS, Floats
 
 DTYPES = tuple(FLOATS)
 

@@ -2,9 +2,9 @@
 
 import math
 
-from posenc._backends import FLOATS
+from posenc._arrays import FLOATS
+from posenc._checks import total_memory
 from posenc._errors import TooLargeError
-from posenc._memory import total_memory
 from posenc.analysis.lazy_table import LazyTable
 
 _ROWS = 16

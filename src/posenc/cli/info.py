@@ -3,14 +3,14 @@
 import platform
 
 import posenc
-from posenc import _native
 from posenc._extras import EXTRAS, installed_version
+from posenc._kernels import cpu
 from posenc.cli.output import JsonFlag, print_json, print_line
 
 
 def command(as_json: JsonFlag = False) -> None:
     """Show the version, the kernel, the threads and the optional packages."""
-    kernel, available, threads = _native.kernel_name(), _native.available(), _native.thread_limit()
+    kernel, available, threads = cpu.kernel_name(), cpu.available(), cpu.thread_limit()
     versions = {package: installed_version(package) for package in EXTRAS}
     report = {
         "version": posenc.__version__,

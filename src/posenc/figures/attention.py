@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from posenc._phase.plan import Floats
+from posenc._arrays import Floats
 from posenc.figures import fonts, limits, parts, word_labels, words
 from posenc.figures.lettering import fixed, text_width
 from posenc.figures.style import BLUE, INK, MUTED, new_figure, styled, translator

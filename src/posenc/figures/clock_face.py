@@ -5,7 +5,7 @@ import math
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, FancyArrow, Wedge
 
-from posenc._phase.plan import Floats
+from posenc._arrays import Floats
 from posenc.figures.style import MUTED
 
 

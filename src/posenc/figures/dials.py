@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from posenc import _checks
-from posenc._phase.plan import Floats
+from posenc._arrays import Floats
 from posenc.figures import limits, parts
 from posenc.figures.clock_face import degrees, draw_face, draw_hand, draw_sweep
 from posenc.figures.lettering import fixed, number

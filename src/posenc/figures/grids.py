@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from posenc._phase.plan import Floats
+from posenc._arrays import Floats
 from posenc.figures import limits, parts
 from posenc.figures.lettering import fixed, number
 from posenc.figures.style import BLUE, MUTED, ORANGE, new_figure, styled, translator

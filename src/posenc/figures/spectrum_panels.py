@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from posenc import scaling
-from posenc._phase.plan import Floats
+from posenc._arrays import Floats
 from posenc.checkpoints.model import MAIN
 from posenc.figures import fonts, parts
 from posenc.figures.lettering import legible

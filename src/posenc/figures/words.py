@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from posenc import _checks
+from posenc._arrays import Floats
 from posenc._errors import InvalidTypeError, InvalidValueError
 from posenc._extras import require
-from posenc._phase.plan import Floats
 
 MAX_WORDS = 40
 MAX_CHARACTERS = 2000

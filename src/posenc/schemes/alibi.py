@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from posenc import _checks
-from posenc._arguments import target
-from posenc._backends import Array, is_array
-from posenc._phase.plan import Floats
+from posenc._arrays import Array, Floats, is_array
+from posenc._arrays.arguments import target
 from posenc.schemes import distances
-from posenc.schemes.base import Scheme
+from posenc.schemes.base import Chart, Scheme
 
 _LOWEST_FLOAT16 = -65504.0
 
@@ -29,6 +28,9 @@ class ALiBi(Scheme):
     num_heads: int
     _: KW_ONLY
     max_bias: float = 8.0
+
+    _noun = "ALiBi"
+    _acts_on = "scores"
 
     def __post_init__(self) -> None:
         self._set(
@@ -58,24 +60,24 @@ class ALiBi(Scheme):
         """
         causal = _checks.flag("causal", causal)
         source = queries if is_array(queries) else keys
-        backend, like, dtype = target(source, dtype=dtype, like=like)
+        adapter, like, dtype = target(source, dtype=dtype, like=like)
         # On an accelerator, float64 is slow and would triple the memory of the result.
-        wide = dtype == "float64" or (backend.on_host(like) and backend.has_float64(like))
+        wide = dtype == "float64" or (adapter.is_on_cpu(like) and adapter.has_float64(like))
         work = "float64" if wide else "float32"
-        (slopes,) = backend.constants(_slopes, (self.num_heads, self.max_bias, work), like)
+        (slopes,) = adapter.constants(_slopes, (self.num_heads, self.max_bias, work), like)
 
         def of_distance(distance: Array) -> Array:
-            signed = backend.cast(distance, work)[:, None]
+            signed = adapter.cast(distance, work)[:, None]
             # Masking before the heads multiply saves a pass over the result.
-            behind = distances.hide_future(backend, distance, signed) if causal else 0 - abs(signed)
+            behind = distances.hide_future(adapter, distance, signed) if causal else 0 - abs(signed)
             bias = behind * slopes
             if dtype == "float16":
-                bias = backend.xp.clip(bias, _LOWEST_FLOAT16, None)
-                bias = distances.hide_future(backend, distance, bias) if causal else bias
-            return backend.cast(bias, dtype)
+                bias = adapter.xp.clip(bias, _LOWEST_FLOAT16, None)
+                bias = distances.hide_future(adapter, distance, bias) if causal else bias
+            return adapter.cast(bias, dtype)
 
         heads = self.num_heads
-        return distances.dense_bias(backend, of_distance, heads, queries, keys, dtype, like)
+        return distances.dense_bias(adapter, of_distance, heads, queries, keys, dtype, like)
 
     def score_mod(
         self, queries: Any = None, keys: Any = None, *, causal: bool = False
@@ -94,6 +96,9 @@ class ALiBi(Scheme):
             return -(rank * -step).exp2() * distance.abs().to(index.dtype)
 
         return distances.score_mod(of_distance, queries, keys, causal=causal)
+
+    def _chart(self) -> Chart:
+        return Chart("slopes", self.slopes.tolist(), {"num_heads": self.num_heads})
 
     def _facts(self) -> dict[str, str]:
         return {

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Literal
 
 from posenc import _checks
-from posenc._arguments import positions_for
-from posenc._backends import Array, Backend, backend_of
+from posenc._arrays import Adapter, Array, adapter_of
+from posenc._arrays.arguments import positions_for
 from posenc._errors import InvalidValueError
-from posenc._phase.plan import Span
+from posenc._plan import Span
 from posenc._value import Value
 
+Kind = Literal["axial", "chunked", "interleaved"]
 MAX_AXES = 16
 
 
@@ -30,7 +31,7 @@ class Axes(Value):
 
     sections: Sequence[int]
     _: KW_ONLY
-    kind: str = "axial"
+    kind: Kind = "axial"
     coordinates: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
@@ -72,7 +73,7 @@ class Axes(Value):
             sections = [i for i, size in enumerate(self.sections) for _ in range(size)]
         return sections if self.coordinates is None else [self.coordinates[i] for i in sections]
 
-    def _ladders(self) -> Sequence[int]:
+    def _series_sizes(self) -> Sequence[int]:
         """The sizes of the runs of pairs whose frequencies start again from 1."""
         return self.sections if self.kind == "axial" else (sum(self.sections),)
 
@@ -105,20 +106,20 @@ def as_axes(axes: Any, dim: int, name: str, odd: str = "exact") -> Axes | None:
 
 
 def token_positions(
-    backend: Backend, axes: Axes | None, x: Array, axis: int, positions: Any, start: Any
+    adapter: Adapter, axes: Axes | None, x: Array, axis: int, positions: Any, start: Any
 ) -> Span | Array:
     """The positions of x's tokens. By default they are text, with all coordinates equal."""
     if axes is None:
-        return positions_for(backend, x, axis, positions, start)
+        return positions_for(adapter, x, axis, positions, start)
     count = axes._count()
     if positions is not None:
-        return positions_for(backend, x, axis, positions, start, count)
+        return positions_for(adapter, x, axis, positions, start, count)
     if axes.kind == "axial":
         raise InvalidValueError(
             f"this scheme has {count} axes, so it needs positions of shape (length, {count}); "
             "pass grid_positions(shape)"
         )
-    line = positions_for(backend, x, axis, None, start)
+    line = positions_for(adapter, x, axis, None, start)
     if isinstance(line, Span):
-        line = backend.arange(line.start, line.length, x, axis)
-    return backend_of(line).xp.stack([line] * count, -1)
+        line = adapter.arange(line.start, line.length, x, axis)
+    return adapter_of(line).xp.stack([line] * count, -1)

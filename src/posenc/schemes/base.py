@@ -1,20 +1,58 @@
-"""What the schemes share."""
+"""What every scheme tells about itself, so that no other code needs to test its type."""
 
 import html
 import math
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from posenc._phase.plan import Floats
+from posenc._arrays import Floats
+from posenc._plan import Plan, Waves, plan_of
 from posenc._value import Value
+from posenc.schemes.axes import Axes
+
+Layout = Literal["half", "interleaved"]
+
+
+class Chart(NamedTuple):
+    """The numbers that picture a scheme, and the settings to list beside them."""
+
+    kind: Literal["wavelengths", "slopes", "buckets", "table"]
+    values: list[float]
+    settings: dict[str, Any]
 
 
 class Scheme(Value):
-    """The base of the five schemes."""
+    """The base of the schemes."""
+
+    # How a sentence names this kind of scheme, as in "A is sinusoidal, B is a T5 bias".
+    _noun: ClassVar[str]
+    _acts_on: ClassVar[Literal["embeddings", "queries and keys", "scores"]]
+    _has_weights: ClassVar[bool] = False
+
+    @property
+    def _max_length(self) -> int | None:
+        """The most tokens that the scheme can encode, or None if it has no limit."""
+        return None
 
     def _facts(self) -> dict[str, str]:
-        """What a notebook shows under the call."""
+        """The lines that a notebook and `posenc inspect` show under the scheme."""
         raise NotImplementedError
+
+    def _chart(self) -> Chart:
+        return Chart("table", [], {})
+
+    def _unscaled(self) -> Self:
+        """This scheme without its scaling."""
+        return self
+
+    def _as_trained(self) -> Self:
+        """This scheme without the part of its scaling that was added after training."""
+        return self
+
+    def _at_full_length(self, length: int | None) -> Self:
+        """This scheme as it treats a sequence of `length` tokens, or else its longest one."""
+        return self
 
     def _repr_html_(self) -> str:
         cell = '<{0} style="text-align:left">{1}</{0}>'.format
@@ -23,6 +61,36 @@ class Scheme(Value):
             for name, text in self._facts().items()
         )
         return f"<div><code>{html.escape(repr(self))}</code><table>{rows}</table></div>"
+
+
+class Periodic(Scheme):
+    """The base of the schemes that are sines and cosines of position × frequency."""
+
+    dim: int
+    base: float
+    layout: Layout
+    _axes: Axes | None
+    _waves: Waves
+
+    @property
+    def frequencies(self) -> Floats:
+        raise NotImplementedError
+
+    @property
+    def wavelengths(self) -> Floats:
+        raise NotImplementedError
+
+    @property
+    def _plan(self) -> Plan:
+        return plan_of(self._waves.key, None)
+
+    @property
+    def _gain(self) -> float:
+        """The factor on every sine and cosine."""
+        return self._plan.gain
+
+    def _chart(self) -> Chart:
+        return Chart("wavelengths", self.wavelengths.tolist(), {"dim": self.dim, "base": self.base})
 
 
 def wavelengths_of(frequencies: Floats) -> Floats:

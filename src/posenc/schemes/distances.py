@@ -4,17 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 from posenc import _checks
-from posenc._arguments import as_positions
-from posenc._backends import FLOATS, Array, Backend, backend_of, symbol_as_tensor
+from posenc._arrays import FLOATS, Adapter, Array, adapter_of, symbol_as_tensor
+from posenc._arrays.arguments import as_positions
+from posenc._checks import check_fits
 from posenc._errors import InvalidTypeError, InvalidValueError
-from posenc._memory import check_fits
-from posenc._phase import engine, native
+from posenc._kernels import engine, native
 
 ScoreMod = Callable[[Any, Any, Any, Any, Any], Any]
 
 
 def dense_bias(
-    backend: Backend,
+    adapter: Adapter,
     of_distance: Callable[[Array], Array],
     heads: int,
     queries: Any,
@@ -27,42 +27,42 @@ def dense_bias(
     `of_distance` maps key − query, of shape (batch, rows, columns), to the bias in `dtype`, with
     the heads as a new second axis.
     """
-    on_host = like is None or backend.on_host(like)
+    is_on_cpu = like is None or adapter.is_on_cpu(like)
     counts = _counts(queries, keys)
-    if counts is not None and backend.known(like):
+    if counts is not None and adapter.is_concrete(like):
         rows, columns = counts
-        if on_host:
+        if is_on_cpu:
             check_fits((1, heads, rows, columns), FLOATS[dtype])
         if rows and columns:
             # Every row is a window on one line of values.
-            line = backend.arange(1 - max(rows, columns), rows + columns - 1, like)
-            lines = backend.contiguous(of_distance(line[None, None]))
+            line = adapter.arange(1 - max(rows, columns), rows + columns - 1, like)
+            lines = adapter.contiguous(of_distance(line[None, None]))
             if rows == 1:
                 return lines
             lines = lines[0, :, 0]
-            result = native.windows(backend, lines, rows, columns)
+            result = native.windows(adapter, lines, rows, columns)
             if result is None:
-                result = backend.windows(lines, columns)
+                result = adapter.windows(lines, columns)
             if result is not None:
                 return result[None]
 
-    queries, keys = _as_rows(backend, queries, keys, like)
-    if on_host:
+    queries, keys = _as_rows(adapter, queries, keys, like)
+    if is_on_cpu:
         batch = max(len(queries), len(keys))
         check_fits((batch, heads, queries.shape[1], keys.shape[1]), FLOATS[dtype])
-    own = backend_of(keys)
+    own = adapter_of(keys)
     if own.sharded(keys) and own.sharded(queries):
         # A device makes the rows of its own queries, and each row needs every key.
         keys = own.spread(keys, keys, [0])
     distance = keys[:, None, :] - queries[:, :, None]
-    if own is not backend:
-        distance = _narrowed(backend, distance, like)
-    return backend.contiguous(of_distance(distance))
+    if own is not adapter:
+        distance = _narrowed(adapter, distance, like)
+    return adapter.contiguous(of_distance(distance))
 
 
-def hide_future(backend: Backend, distance: Array, bias: Array) -> Array:
+def hide_future(adapter: Adapter, distance: Array, bias: Array) -> Array:
     """`bias`, whose second axis is the heads, with −inf where the key is later than the query."""
-    return backend.where(distance[:, None] > 0, -float("inf"), bias)
+    return adapter.where(distance[:, None] > 0, -float("inf"), bias)
 
 
 def score_mod(
@@ -80,12 +80,12 @@ def score_mod(
         host_lead = symbol_as_tensor(lead)
     elif queries is not None:
         like = keys if _checks.is_integer(queries) else queries
-        backend = backend_of(like)
-        if backend.name != "torch":
+        adapter = adapter_of(like)
+        if adapter.name != "torch":
             raise InvalidTypeError(
                 f"score_mod takes counts or tensors as queries and keys, got {_checks.show(like)}"
             )
-        table = [backend.settle(rows) for rows in _as_rows(backend, queries, keys, like)]
+        table = [adapter.settle(rows) for rows in _as_rows(adapter, queries, keys, like)]
 
     def modify(score: Any, batch: Any, head: Any, query: Any, key: Any) -> Any:
         if table is None:
@@ -111,29 +111,29 @@ def _counts(queries: Any, keys: Any) -> tuple[int, int] | None:
     return _checks.count("queries", queries), _checks.count("keys", keys)
 
 
-def _narrowed(backend: Backend, distance: Array, like: Array) -> Array:
+def _narrowed(adapter: Adapter, distance: Array, like: Array) -> Array:
     """Distances between positions that were themselves too wide for the device."""
     if distance.dtype.kind == "f":
         distance = distance.astype("float32")
-    elif not backend.holds(distance, like):
+    elif not adapter.holds(distance, like):
         raise InvalidValueError(
             f"queries and keys are up to {abs(distance).max():,} apart, which int32 does not "
             'hold; call jax.config.update("jax_enable_x64", True)'
         )
-    return backend.from_numpy(distance, like)
+    return adapter.from_numpy(distance, like)
 
 
-def _as_rows(backend: Backend, queries: Any, keys: Any, like: Array) -> tuple[Array, Array]:
+def _as_rows(adapter: Adapter, queries: Any, keys: Any, like: Array) -> tuple[Array, Array]:
     """Positions of shape (batch or 1, length). Queries given as a count are the last keys."""
     if keys is None:
-        rows = _positions(backend, "queries", queries, like)
+        rows = _positions(adapter, "queries", queries, like)
         return rows, rows
     counted = _checks.is_integer(keys)
-    keys = _positions(backend, "keys", keys, like)
+    keys = _positions(adapter, "keys", keys, like)
     if _checks.is_integer(queries) and _checks.count("queries", queries) <= keys.shape[1]:
         queries = keys[:, keys.shape[1] - queries :]
     elif counted or not _checks.is_integer(queries):
-        queries = _positions(backend, "queries", queries, like)
+        queries = _positions(adapter, "queries", queries, like)
     else:
         raise InvalidValueError(
             f"queries is {queries}, more than the {keys.shape[1]} keys; pass their positions"
@@ -143,25 +143,25 @@ def _as_rows(backend: Backend, queries: Any, keys: Any, like: Array) -> tuple[Ar
         raise InvalidValueError(
             f"queries has a batch of {batches[0]} and keys of {batches[1]}; make them equal, or 1"
         )
-    if backend_of(queries) is not backend_of(keys):
-        return backend_of(queries).to_numpy(queries), backend_of(keys).to_numpy(keys)
+    if adapter_of(queries) is not adapter_of(keys):
+        return adapter_of(queries).to_numpy(queries), adapter_of(keys).to_numpy(keys)
     return queries, keys
 
 
-def _positions(backend: Backend, name: str, positions: Any, like: Array) -> Array:
+def _positions(adapter: Adapter, name: str, positions: Any, like: Array) -> Array:
     if _checks.is_integer(positions):
         count = _checks.count(name, positions)
-        if like is None or backend.on_host(like):
+        if like is None or adapter.is_on_cpu(like):
             check_fits((count,), 8)
-        return backend.arange(0, count, like)[None]
-    positions = as_positions(backend, positions, like, name=name)
+        return adapter.arange(0, count, like)[None]
+    positions = as_positions(adapter, positions, like, name=name)
     if positions.ndim not in (1, 2):
         raise InvalidValueError(
             f"{name} has shape {tuple(positions.shape)}; give a count, or positions of shape "
             "(length,) or (batch, length)"
         )
     engine.check_range(positions)
-    own = backend_of(positions)
+    own = adapter_of(positions)
     # Differences would wrap in unsigned integers and round in half precision.
     if own.dtype_name(positions) in FLOATS:
         positions = own.cast(positions, "float64" if own.has_float64(positions) else "float32")

@@ -3,8 +3,8 @@
 import numpy as np
 
 from posenc import _checks
-from posenc._arguments import as_array
-from posenc._backends import Array, backend_of
+from posenc._arrays import Array, adapter_of
+from posenc._arrays.arguments import as_array
 from posenc._errors import InvalidTypeError, InvalidValueError
 from posenc.schemes.rope import RoPE
 from posenc.schemes.sinusoidal import LAYOUTS
@@ -33,9 +33,9 @@ def convert_layout(weight: Array, rope: RoPE, layout: str, *, axis: int = 0) -> 
             f"weight has shape {tuple(weight.shape)}, and axis {axis} is not a whole number of "
             f"heads of width {rope.dim}; set `axis` to the output channels"
         )
-    backend = backend_of(weight)
+    adapter = adapter_of(weight)
     arguments = (channels, rope.dim, rope._waves.width, rope.layout, layout)
-    return backend.take(weight, backend.constants(_order, arguments, weight)[0], axis)
+    return adapter.take(weight, adapter.constants(_order, arguments, weight)[0], axis)
 
 
 def _order(channels: int, dim: int, rotary_dim: int, source: str, layout: str) -> tuple[Array]:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from posenc import _checks
-from posenc._arguments import as_array, as_positions, check_x, positions_for, table_for
-from posenc._backends import FLOATS, Array, backend_of
+from posenc._arrays import FLOATS, Array, adapter_of
+from posenc._arrays.arguments import as_array, as_positions, check_x, positions_for, table_for
 from posenc._errors import InvalidTypeError, InvalidValueError, OutOfTableError
-from posenc._phase import combine, engine
-from posenc._phase.plan import Span
-from posenc.schemes.base import Scheme
+from posenc._kernels import combine, engine
+from posenc._plan import Span
+from posenc.schemes.base import Chart, Scheme
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,6 +22,10 @@ class Learned(Scheme):
     size: int
     dim: int
     offset: int = 0
+
+    _noun = "learned"
+    _acts_on = "embeddings"
+    _has_weights = True
 
     def __post_init__(self) -> None:
         size = _checks.integer("size", self.size, 1, _checks.MAX_POSITION)
@@ -38,56 +42,56 @@ class Learned(Scheme):
         on an accelerator), its row is NaN instead.
         """
         weights = self._check_weights(weights)
-        backend = backend_of(weights)
-        weights = table_for(backend, weights, positions)
-        return self._rows(weights, as_positions(backend, positions, weights))
+        adapter = adapter_of(weights)
+        weights = table_for(adapter, weights, positions)
+        return self._rows(weights, as_positions(adapter, positions, weights))
 
     def add(
         self, weights: Array, x: Array, positions: Any = None, *, start: Any = 0, seq_axis: int = -2
     ) -> Array:
         """x plus the rows of `weights`, in x's dtype; the rest is as in `Sinusoidal.add`."""
         weights, x = self._check_weights(weights), as_array("x", x)
-        backend = backend_of(x)
-        if backend_of(weights) is not backend:
+        adapter = adapter_of(x)
+        if adapter_of(weights) is not adapter:
             raise InvalidTypeError(
-                f"weights is a {backend_of(weights).name} array and x a {backend.name} one; "
+                f"weights is a {adapter_of(weights).name} array and x a {adapter.name} one; "
                 "pass both in one library"
             )
-        axis = check_x(backend, x, self.dim, seq_axis)
-        positions = positions_for(backend, x, axis, positions, start)
+        axis = check_x(adapter, x, self.dim, seq_axis)
+        positions = positions_for(adapter, x, axis, positions, start)
         if not isinstance(positions, Span):
-            positions = engine.beside_tokens(backend, positions, x, axis)
-        weights = table_for(backend, weights, x)
-        if not backend.same_device(weights, x):
+            positions = engine.beside_tokens(adapter, positions, x, axis)
+        weights = table_for(adapter, weights, x)
+        if not adapter.same_device(weights, x):
             raise InvalidValueError(
                 f"weights is on {_place(weights)} and x on {_place(x)}; move one to the other"
             )
         rows = self._rows(weights, positions)
         if isinstance(positions, Span):
-            rows = backend.spread(rows, x, [axis])
-        return combine.add(backend, x, rows, axis)
+            rows = adapter.spread(rows, x, [axis])
+        return combine.add(adapter, x, rows, axis)
 
     def _rows(self, weights: Array, positions: Span | Array) -> Array:
-        backend = backend_of(weights)
+        adapter = adapter_of(weights)
         if isinstance(positions, Span):
             self._check_range(positions.start, positions.start + positions.length - 1)
-            return backend.rows_from(weights, positions.start + self.offset, positions.length)
+            return adapter.rows_from(weights, positions.start + self.offset, positions.length)
 
-        own = backend_of(positions)
+        own = adapter_of(positions)
         if own.dtype_name(positions) in FLOATS and 0 not in positions.shape:
             raise InvalidTypeError(
                 f"a learned table needs integer positions, got dtype {own.dtype_name(positions)}; "
                 "for rows in between, use resize_table"
             )
         index = own.cast_index(positions) + self.offset
-        if own.on_host(positions):
+        if own.is_on_cpu(positions):
             if 0 not in positions.shape:
                 values = own.to_numpy(positions)
                 self._check_range(int(values.min()), int(values.max()))
-            return backend.take(weights, index, 0)
-        inside = backend.xp.clip(index, 0, self.size - 1)
-        rows = backend.take(weights, inside, 0)
-        return backend.where((inside != index)[..., None], float("nan"), rows)
+            return adapter.take(weights, index, 0)
+        inside = adapter.xp.clip(index, 0, self.size - 1)
+        rows = adapter.take(weights, inside, 0)
+        return adapter.where((inside != index)[..., None], float("nan"), rows)
 
     def _check_range(self, low: int, high: int) -> None:
         if low + self.offset < 0 or high + self.offset >= self.size:
@@ -107,6 +111,13 @@ class Learned(Scheme):
             )
         return weights
 
+    @property
+    def _max_length(self) -> int:
+        return self.size - self.offset
+
+    def _chart(self) -> Chart:
+        return Chart("table", [], {"size": self.size, "dim": self.dim})
+
     def _facts(self) -> dict[str, str]:
         return {
             "use": f"added to the embeddings; {self.size * self.dim:,} parameters",
@@ -115,4 +126,4 @@ class Learned(Scheme):
 
 
 def _place(array: Array) -> str:
-    return "a device mesh" if backend_of(array).sharded(array) else str(array.device)
+    return "a device mesh" if adapter_of(array).sharded(array) else str(array.device)

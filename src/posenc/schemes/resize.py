@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from posenc import _checks
-from posenc._arguments import as_array
-from posenc._backends import FLOATS, Array, backend_of
+from posenc._arrays import FLOATS, Array, adapter_of
+from posenc._arrays.arguments import as_array
+from posenc._checks import check_fits
 from posenc._errors import InvalidTypeError, InvalidValueError
-from posenc._memory import check_fits
-from posenc._phase.combine import working_dtype
+from posenc._kernels.combine import working_dtype
 
 # The free parameter of Keys' cubic kernel, as torch and OpenCV set it.
 _CUBIC = -0.75
@@ -40,8 +40,8 @@ def resize_table(
     [[0.0], [0.5], [1.0]]
     """
     table = as_array("table", table)
-    backend = backend_of(table)
-    dtype = backend.dtype_name(table)
+    adapter = adapter_of(table)
+    dtype = adapter.dtype_name(table)
     if dtype not in FLOATS:
         raise InvalidTypeError(f"table must hold floats, got dtype {dtype}")
     if table.ndim < 2 or table.shape[-2] == 0:
@@ -55,20 +55,20 @@ def resize_table(
     cubic = _checks.choice("mode", mode, ("linear", "bicubic")) == "bicubic"
     align_corners = _checks.flag("align_corners", align_corners)
     *lead, _, dim = table.shape
-    if backend.on_host(table):
+    if adapter.is_on_cpu(table):
         check_fits((*lead, *new, dim), FLOATS[dtype])
 
     work = working_dtype(dtype)
-    cells = backend.cast(table[..., prefix:, :], work).reshape((*lead, *old, dim))
+    cells = adapter.cast(table[..., prefix:, :], work).reshape((*lead, *old, dim))
     for i, (before, after) in enumerate(zip(old, new, strict=True)):
         if before != after:
             arguments = (before, after, cubic, align_corners, work)
-            index, weight = backend.constants(_taps, arguments, table)
+            index, weight = adapter.constants(_taps, arguments, table)
             weight = weight.reshape((*weight.shape, *[1] * (len(new) - i)))
             taps = range(4 if cubic else 2)
-            cells = sum(backend.take(cells, index[t], len(lead) + i) * weight[t] for t in taps)
-    rows = backend.cast(cells.reshape((*lead, math.prod(new), dim)), dtype)
-    return backend.concat([table[..., :prefix, :], rows], -2)
+            cells = sum(adapter.take(cells, index[t], len(lead) + i) * weight[t] for t in taps)
+    rows = adapter.cast(cells.reshape((*lead, math.prod(new), dim)), dtype)
+    return adapter.concat([table[..., :prefix, :], rows], -2)
 
 
 def _sizes(name: str, shape: object) -> tuple[int, ...]:

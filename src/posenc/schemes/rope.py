@@ -3,27 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, Field, dataclass, replace
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from posenc import _checks
-from posenc._arguments import as_array, as_positions, beside, check_fit, check_x, target
-from posenc._backends import FLOATS, Array, Backend, backend_of, is_array
+from posenc._arrays import FLOATS, Adapter, Array, Floats, adapter_of, is_array
+from posenc._arrays.arguments import as_array, as_positions, beside, check_fit, check_x, target
+from posenc._arrays.out import check_outs
 from posenc._errors import InvalidTypeError, InvalidValueError
-from posenc._outputs import check_outs
-from posenc._phase import engine, shortcut
-from posenc._phase.plan import Floats, Plan, Span, Waves, make_plan, plan_of, rows_shape
-from posenc._phase.precise import Ladder, precision
+from posenc._kernels import engine, shortcut
+from posenc._plan import Plan, Span, Waves, make_plan, plan_of, rows_shape
+from posenc._plan.precise import Ladder, precision
 from posenc._value import to_dict
-from posenc.scaling import Scaling
+from posenc.scaling import Proportional, Scaling
 from posenc.schemes.axes import Axes, as_axes, token_positions
-from posenc.schemes.base import Scheme, describe_wavelengths, wavelengths_of
+from posenc.schemes.base import Layout, Periodic, describe_wavelengths, wavelengths_of
 from posenc.schemes.sinusoidal import LAYOUTS
 
 
 @dataclass(frozen=True, repr=False)
-class RoPE(Scheme):
+class RoPE(Periodic):
     """Turns each pair of channels of a query or key by position × ω_i (Su et al., 2021).
 
     Args:
@@ -41,19 +41,18 @@ class RoPE(Scheme):
     dim: int
     _: KW_ONLY
     base: float = 10000.0
-    layout: str = "half"
+    layout: Layout = "half"
     rotary_dim: int | None = None
     scaling: Scaling | None = None
     axes: Axes | Sequence[int] | int | None = None
 
+    _noun = "RoPE"
+    _acts_on = "queries and keys"
+
     if TYPE_CHECKING:
 
         @property
-        def _waves(self) -> Waves: ...
-        @property
-        def _axes(self) -> Axes | None: ...
-        @property
-        def _fixed(self) -> bool: ...  # whether the frequencies are the same at every length
+        def _fixed(self) -> bool: ...
 
     def __post_init__(self) -> None:
         dim = _checks.width("dim", self.dim)
@@ -101,19 +100,19 @@ class RoPE(Scheme):
             )
             if done is not None:
                 return done
-        backend, xs, axis = self._inputs(x, seq_axis)
+        adapter, xs, axis = self._inputs(x, seq_axis)
         if getattr(positions, "ndim", 0) > 2 + bool(self._axes) and positions.shape[-1] == self.dim:
             raise InvalidValueError(
                 f"positions has shape {tuple(positions.shape)}, which looks like keys; to rotate "
                 "queries and keys together, pass them as one tuple: rope((q, k))"
             )
-        positions = token_positions(backend, self._axes, xs[0], axis, positions, start)
-        waves = self._waves_for(backend, positions)
+        positions = token_positions(adapter, self._axes, xs[0], axis, positions, start)
+        waves = self._waves_for(adapter, positions)
         if not isinstance(positions, Span):
             for other in xs[1:]:
                 check_fit("positions", rows_shape(waves, positions)[:-1], other, axis)
-        outs = _outputs(backend, out, x, xs)
-        results = engine.rotate(backend, waves, interleaved, xs, positions, axis, outs)
+        outs = _outputs(adapter, out, x, xs)
+        results = engine.rotate(adapter, waves, interleaved, xs, positions, axis, outs)
         return tuple(results) if isinstance(x, tuple) else results[0]
 
     def cos_sin(
@@ -122,12 +121,12 @@ class RoPE(Scheme):
         """cos and sin of each position's angles, times the attention factor: a column per pair."""
         rows = shortcut.rows(self._waves, positions, dtype, like) if self._fixed else None
         if rows is None:
-            backend, like, dtype = target(positions, dtype=dtype, like=like)
-            positions = as_positions(backend, positions, like, self._waves.coordinates)
-            rows = engine.rows(backend, self._waves_for(backend, positions), positions, dtype, like)
-        backend = backend_of(rows)
-        cos, sin = backend.halves(rows)
-        return backend.contiguous(cos), backend.contiguous(sin)
+            adapter, like, dtype = target(positions, dtype=dtype, like=like)
+            positions = as_positions(adapter, positions, like, self._waves.coordinates)
+            rows = engine.rows(adapter, self._waves_for(adapter, positions), positions, dtype, like)
+        adapter = adapter_of(rows)
+        cos, sin = adapter.halves(rows)
+        return adapter.contiguous(cos), adapter.contiguous(sin)
 
     def rotate(self, x: Any, cos: Array, sin: Array, *, seq_axis: int = -2, out: Any = None) -> Any:
         """Rotate by the result of `cos_sin`, so that all layers share one set of angles."""
@@ -135,7 +134,7 @@ class RoPE(Scheme):
         done = shortcut.rotate_by(pairs, self.dim, interleaved, x, cos, sin, seq_axis, out)
         if done is not None:
             return done
-        backend, xs, axis = self._inputs(x, seq_axis)
+        adapter, xs, axis = self._inputs(x, seq_axis)
         cos, sin = as_array("cos", cos), as_array("sin", sin)
         if cos.shape != sin.shape or cos.ndim == 0 or cos.shape[-1] != pairs:
             raise InvalidValueError(
@@ -143,14 +142,14 @@ class RoPE(Scheme):
                 f"one column for each of the {pairs} pairs, as cos_sin gives them"
             )
         for array in (cos, sin):
-            dtype = backend_of(array).dtype_name(array)
+            dtype = adapter_of(array).dtype_name(array)
             if dtype not in FLOATS:
                 raise InvalidTypeError(f"cos and sin must be floats, got dtype {dtype}")
         for array in xs:
             check_fit("cos and sin", tuple(cos.shape[:-1]), array, axis, f" {pairs}")
-        cos, sin = beside(backend, cos, xs[0]), beside(backend, sin, xs[0])
-        outs = _outputs(backend, out, x, xs, (cos, sin))
-        results = engine.rotate_by(backend, interleaved, xs, cos, sin, axis, outs)
+        cos, sin = beside(adapter, cos, xs[0]), beside(adapter, sin, xs[0])
+        outs = _outputs(adapter, out, x, xs, (cos, sin))
+        results = engine.rotate_by(adapter, interleaved, xs, cos, sin, axis, outs)
         return tuple(results) if isinstance(x, tuple) else results[0]
 
     @property
@@ -171,7 +170,7 @@ class RoPE(Scheme):
         """The factor that cos and sin carry. Attention scores grow by its square."""
         return 1.0 if self.scaling is None else self.scaling._attention_factor()
 
-    def for_length(self, n: int) -> "RoPE":
+    def for_length(self, n: int) -> Self:
         """This RoPE with a length-dependent scaling fixed to sequences of `n` tokens."""
         n = _checks.count("n", n)
         scaling: Any = self.scaling
@@ -179,7 +178,7 @@ class RoPE(Scheme):
             return self
         return replace(self, scaling=replace(scaling, length=scaling._regime(n)))
 
-    def _inputs(self, x: Any, seq_axis: int) -> tuple[Backend, list[Array], int]:
+    def _inputs(self, x: Any, seq_axis: int) -> tuple[Adapter, list[Array], int]:
         if isinstance(x, list) and x and is_array(x[0]):
             # NumPy would stack them into one array, without their gradients.
             raise InvalidTypeError("x is a list of arrays; pass a tuple such as (q, k)")
@@ -187,26 +186,26 @@ class RoPE(Scheme):
         if not xs:
             raise InvalidValueError("x is an empty tuple; pass an array, or a tuple such as (q, k)")
         first = xs[0]
-        backend = backend_of(first)
-        axis = check_x(backend, first, self.dim, seq_axis)
+        adapter = adapter_of(first)
+        axis = check_x(adapter, first, self.dim, seq_axis)
         for other in xs[1:]:
-            if backend_of(other) is not backend or not backend.same_device(other, first):
+            if adapter_of(other) is not adapter or not adapter.same_device(other, first):
                 raise InvalidTypeError("the arrays in x must be in one library and on one device")
-            check_x(backend, other, self.dim, seq_axis)
+            check_x(adapter, other, self.dim, seq_axis)
             if other.ndim != first.ndim or other.shape[axis] != first.shape[axis]:
                 raise InvalidValueError(
                     f"x holds shapes {tuple(first.shape)} and {tuple(other.shape)}, which cannot "
                     f"share positions along axis {axis}; check seq_axis, or rotate each on its own"
                 )
-        return backend, xs, axis
+        return adapter, xs, axis
 
-    def _waves_for(self, backend: Backend, positions: Span | Array) -> Waves:
+    def _waves_for(self, adapter: Adapter, positions: Span | Array) -> Waves:
         waves = self._waves
         if self.scaling is None or self._fixed:
             return waves
         length = _length_of(positions)
         if length is not None:
-            length = backend.pin(self.scaling._regime, length)
+            length = adapter.pin(self.scaling._regime, length)
         if length is None:
             raise InvalidValueError(
                 f"{type(self.scaling).__name__} depends on the sequence's length, which tracing "
@@ -214,12 +213,12 @@ class RoPE(Scheme):
             )
         return Waves(waves.key, length, waves.width, waves.coordinates)
 
-    def _plan(self, length: int | None) -> Plan:
+    def _make_plan(self, length: int | None) -> Plan:
         fixed = self if length is None else self.for_length(length)
         pairs = self._waves.width // 2
         frequencies: list[Decimal] = []
         with precision():
-            for size in self._axes._ladders() if self._axes else (pairs,):
+            for size in self._axes._series_sizes() if self._axes else (pairs,):
                 ladder = Ladder(Decimal(self.base), size, len(frequencies))
                 scaling = fixed.scaling
                 frequencies += scaling._frequencies(ladder) if scaling else ladder.frequencies()
@@ -229,6 +228,23 @@ class RoPE(Scheme):
             [(pair, is_cos) for is_cos in (True, False) for pair in range(pairs)],
             gain=fixed.attention_factor,
         )
+
+    def _unscaled(self) -> Self:
+        return replace(self, scaling=None)
+
+    def _as_trained(self) -> Self:
+        if isinstance(self.scaling, Proportional):
+            return replace(self, scaling=replace(self.scaling, factor=1.0))
+        return self._unscaled()
+
+    def _at_full_length(self, length: int | None) -> Self:
+        if self._fixed:
+            return self
+        scaling: Any = self.scaling
+        original = scaling.original_length
+        if length is None or length <= original:
+            length = max(round(original * scaling.factor), original + 1)
+        return self.for_length(length)
 
     def _is_default(self, field: "Field[Any]") -> bool:
         if field.name == "rotary_dim":
@@ -251,17 +267,17 @@ def _length_of(positions: Span | Array) -> int | None:
     """The largest position plus one, if it can be read."""
     if isinstance(positions, Span):
         return positions.start + positions.length
-    backend = backend_of(positions)
-    if not backend.known(positions):
+    adapter = adapter_of(positions)
+    if not adapter.is_concrete(positions):
         return None
-    values = backend.to_numpy(positions)
+    values = adapter.to_numpy(positions)
     largest = values[np.isfinite(values)].max(initial=0).item()
     _checks.position_range(0, largest)
     return int(largest) + 1
 
 
 def _outputs(
-    backend: Backend, out: Any, x: Any, xs: Sequence[Array], others: Sequence[Array] = ()
+    adapter: Adapter, out: Any, x: Any, xs: Sequence[Array], others: Sequence[Array] = ()
 ) -> Sequence[Array] | None:
     if out is None:
         return None
@@ -269,5 +285,5 @@ def _outputs(
     if isinstance(out, tuple) != isinstance(x, tuple) or len(outs) != len(xs):
         form = f"a tuple of {len(xs)} arrays" if isinstance(x, tuple) else "one array"
         raise InvalidTypeError(f"out must be {form}, as x is")
-    check_outs(backend, outs, xs, others)
+    check_outs(adapter, outs, xs, others)
     return outs

@@ -3,30 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
 import numpy as np
 
 from posenc import _checks
-from posenc._arguments import as_array, as_positions, check_x, consecutive, target
-from posenc._backends import FLOATS, Array, Backend, backend_of
+from posenc._arrays import FLOATS, Adapter, Array, Floats, adapter_of
+from posenc._arrays.arguments import as_array, as_positions, check_x, consecutive, target
+from posenc._arrays.out import check_out
+from posenc._checks import check_fits
 from posenc._errors import InvalidValueError
-from posenc._memory import check_fits
-from posenc._outputs import check_out
-from posenc._phase import engine, shortcut
-from posenc._phase.plan import Floats, Plan, Span, Waves, make_plan, plan_of, rows_shape
-from posenc._phase.precise import powers, precision
+from posenc._kernels import engine, shortcut
+from posenc._plan import Plan, Span, Waves, make_plan, plan_of, rows_shape
+from posenc._plan.precise import powers, precision
 from posenc._value import to_dict
 from posenc.positions import grid_positions
 from posenc.schemes.axes import Axes, as_axes, token_positions
-from posenc.schemes.base import Scheme, describe_wavelengths, wavelengths_of
+from posenc.schemes.base import Layout, Periodic, describe_wavelengths, wavelengths_of
 
-LAYOUTS = ("interleaved", "half")
-ODD = ("exact", "pad", "crop")
+Odd = Literal["exact", "pad", "crop"]
+LAYOUTS: tuple[Layout, ...] = ("interleaved", "half")
+ODD: tuple[Odd, ...] = ("exact", "pad", "crop")
 
 
 @dataclass(frozen=True, repr=False)
-class Sinusoidal(Scheme):
+class Sinusoidal(Periodic):
     """gain × sin and cos of scale × (position + offset) × ω_i (Vaswani et al., 2017).
 
     Args:
@@ -47,21 +48,17 @@ class Sinusoidal(Scheme):
     dim: int
     _: KW_ONLY
     base: float = 10000.0
-    layout: str = "interleaved"
+    layout: Layout = "interleaved"
     cos_first: bool = False
     endpoint: bool = False
-    odd: str = "exact"
+    odd: Odd = "exact"
     scale: float = 1.0
     offset: float = 0
     gain: float = 1.0
     axes: Axes | Sequence[int] | int | None = None
 
-    if TYPE_CHECKING:
-
-        @property
-        def _waves(self) -> Waves: ...
-        @property
-        def _axes(self) -> Axes | None: ...
+    _noun = "sinusoidal"
+    _acts_on = "embeddings"
 
     def __post_init__(self) -> None:
         dim = _checks.width("dim", self.dim)
@@ -95,9 +92,9 @@ class Sinusoidal(Scheme):
         done = shortcut.rows(self._waves, positions, dtype, like) if out is None else None
         if done is not None:
             return done
-        backend, like, dtype = target(positions, dtype=dtype, like=like, out=out)
-        positions = as_positions(backend, positions, like, self._waves.coordinates)
-        return self._rows(backend, positions, dtype, like, out)
+        adapter, like, dtype = target(positions, dtype=dtype, like=like, out=out)
+        positions = as_positions(adapter, positions, like, self._waves.coordinates)
+        return self._rows(adapter, positions, dtype, like, out)
 
     def table(
         self,
@@ -116,9 +113,9 @@ class Sinusoidal(Scheme):
         done = shortcut.table(self._waves, size, start, dtype, like) if out is None else None
         if done is not None:
             return done
-        backend, like, dtype = target(start, dtype=dtype, like=like, out=out)
+        adapter, like, dtype = target(start, dtype=dtype, like=like, out=out)
         if self._axes is not None:
-            positions = self._grid(backend, size, start, dtype, like)
+            positions = self._grid(adapter, size, start, dtype, like)
         else:
             if isinstance(size, (tuple, list)):
                 if len(size) != 1:
@@ -127,8 +124,8 @@ class Sinusoidal(Scheme):
                         f"make it with axes={len(size)}"
                     )
                 size = size[0]
-            positions = consecutive(backend, start, _checks.count("size", size), like)
-        return self._rows(backend, positions, dtype, like, out)
+            positions = consecutive(adapter, start, _checks.count("size", size), like)
+        return self._rows(adapter, positions, dtype, like, out)
 
     def add(self, x: Array, positions: Any = None, *, start: Any = 0, seq_axis: int = -2) -> Array:
         """x plus the encoding, in x's dtype.
@@ -140,10 +137,10 @@ class Sinusoidal(Scheme):
         if done is not None:
             return done
         x = as_array("x", x)
-        backend = backend_of(x)
-        axis = check_x(backend, x, self.dim, seq_axis)
-        positions = token_positions(backend, self._axes, x, axis, positions, start)
-        return engine.add(backend, self._waves, x, positions, axis)
+        adapter = adapter_of(x)
+        axis = check_x(adapter, x, self.dim, seq_axis)
+        positions = token_positions(adapter, self._axes, x, axis, positions, start)
+        return engine.add(adapter, self._waves, x, positions, axis)
 
     @property
     def frequencies(self) -> Floats:
@@ -189,32 +186,32 @@ class Sinusoidal(Scheme):
         return sines, cosines, row[..., sines], row[..., cosines]
 
     def _rows(
-        self, backend: Backend, positions: Span | Array, dtype: str, like: Array, out: Array
+        self, adapter: Adapter, positions: Span | Array, dtype: str, like: Array, out: Array
     ) -> Array:
         if out is not None:
-            check_out(backend, out, rows_shape(self._waves, positions), dtype, like)
-        return engine.rows(backend, self._waves, positions, dtype, like, out)
+            check_out(adapter, out, rows_shape(self._waves, positions), dtype, like)
+        return engine.rows(adapter, self._waves, positions, dtype, like, out)
 
-    def _grid(self, backend: Backend, size: Any, start: Any, dtype: str, like: Array) -> Array:
+    def _grid(self, adapter: Adapter, size: Any, start: Any, dtype: str, like: Array) -> Array:
         count = self._waves.coordinates
         shape = _checks.grid_shape("size", (size,) if _checks.is_integer(size) else size)
         if len(shape) != count:
             raise InvalidValueError(
                 f"size is {size}, but this encoding has {count} axes; give one size for each"
             )
-        if like is None or backend.on_host(like):
+        if like is None or adapter.is_on_cpu(like):
             check_fits((*shape, self.dim), FLOATS[dtype])
         cells = grid_positions(shape, like=like).reshape((*shape, count))
         if _checks.is_integer(start) and start == 0:
             return cells
-        corner = as_positions(backend, start, like, name="start")
+        corner = as_positions(adapter, start, like, name="start")
         if tuple(corner.shape) not in ((), (count,)):
             raise InvalidValueError(f"start must be one integer or {count}, got {start}")
-        return corner + (cells if backend_of(corner) is backend else backend.to_numpy(cells))
+        return corner + (cells if adapter_of(corner) is adapter else adapter.to_numpy(cells))
 
-    def _plan(self, length: None) -> Plan:
+    def _make_plan(self, length: None) -> Plan:
         if self._axes is not None:
-            widths = [2 * pairs for pairs in self._axes._ladders()]
+            widths = [2 * pairs for pairs in self._axes._series_sizes()]
         else:
             widths = [self.dim + self.dim % 2 * {"exact": 0, "pad": -1, "crop": 1}[self.odd]]
         frequencies: list[Decimal] = []

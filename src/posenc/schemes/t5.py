@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from posenc import _checks
-from posenc._arguments import as_array, table_for
-from posenc._backends import FLOATS, Array, backend_of
+from posenc._arrays import FLOATS, Array, adapter_of
+from posenc._arrays.arguments import as_array, table_for
 from posenc._errors import InvalidTypeError, InvalidValueError
 from posenc.schemes import distances
-from posenc.schemes.base import Scheme
+from posenc.schemes.base import Chart, Scheme
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,6 +29,10 @@ class T5Buckets(Scheme):
     max_distance: int = 128
     bidirectional: bool = True
 
+    _noun = "a T5 bias"
+    _acts_on = "scores"
+    _has_weights = True
+
     def __post_init__(self) -> None:
         both = _checks.flag("bidirectional", self.bidirectional)
         least = 4 if both else 2
@@ -41,42 +45,42 @@ class T5Buckets(Scheme):
     def __call__(self, key_minus_query: Any) -> Array:
         """The bucket of each signed distance, in the same shape."""
         distance = as_array("key_minus_query", key_minus_query)
-        backend = backend_of(distance)
+        adapter = adapter_of(distance)
         _check_integers(distance)
         reach = self.max_distance
-        index = backend.xp.clip(backend.cast_index(distance), -reach, reach) + reach
-        return backend.take(self._lookup(distance), index, 0)
+        index = adapter.xp.clip(adapter.cast_index(distance), -reach, reach) + reach
+        return adapter.take(self._lookup(distance), index, 0)
 
     def bias(
         self, weights: Array, queries: Any, keys: Any = None, *, causal: bool = False
     ) -> Array:
         """The bias from `weights` of shape (num_buckets, heads); the rest is as in `ALiBi.bias`."""
         weights, causal = self._check_weights(weights), _checks.flag("causal", causal)
-        backend = backend_of(weights)
-        weights = table_for(backend, table_for(backend, weights, queries), keys)
+        adapter = adapter_of(weights)
+        weights = table_for(adapter, table_for(adapter, weights, queries), keys)
 
         def of_distance(distance: Array) -> Array:
             # torch's vmap has a rule for moveaxis only where the axes are tuples.
-            bias = backend.xp.moveaxis(backend.take(weights, self(distance), 0), (-1,), (1,))
-            return distances.hide_future(backend, distance, bias) if causal else bias
+            bias = adapter.xp.moveaxis(adapter.take(weights, self(distance), 0), (-1,), (1,))
+            return distances.hide_future(adapter, distance, bias) if causal else bias
 
-        heads, dtype = weights.shape[1], backend.dtype_name(weights)
-        return distances.dense_bias(backend, of_distance, heads, queries, keys, dtype, weights)
+        heads, dtype = weights.shape[1], adapter.dtype_name(weights)
+        return distances.dense_bias(adapter, of_distance, heads, queries, keys, dtype, weights)
 
     def score_mod(
         self, weights: Array, queries: Any = None, keys: Any = None, *, causal: bool = False
     ) -> distances.ScoreMod:
         """The same bias as a `score_mod` for torch's FlexAttention; see `ALiBi.score_mod`."""
         weights = self._check_weights(weights)
-        backend = backend_of(weights)
-        if backend.name != "torch":
+        adapter = adapter_of(weights)
+        if adapter.name != "torch":
             raise InvalidTypeError(
-                f"score_mod needs weights in a tensor, got a {backend.name} array"
+                f"score_mod needs weights in a tensor, got a {adapter.name} array"
             )
         for positions in (queries, keys):
-            if backend_of(positions) is backend:
+            if adapter_of(positions) is adapter:
                 _check_integers(positions)
-        lookup, reach = backend.settle(self._lookup(weights)), self.max_distance
+        lookup, reach = adapter.settle(self._lookup(weights)), self.max_distance
 
         def of_distance(score: Any, head: Any, distance: Any) -> Any:
             return weights[lookup[distance.clamp(-reach, reach) + reach], head]
@@ -85,7 +89,7 @@ class T5Buckets(Scheme):
 
     def _lookup(self, like: Array) -> Array:
         arguments = (self.num_buckets, self.max_distance, self.bidirectional)
-        return backend_of(like).constants(_buckets, arguments, like)[0]
+        return adapter_of(like).constants(_buckets, arguments, like)[0]
 
     def _check_weights(self, weights: Array) -> Array:
         weights = as_array("weights", weights)
@@ -93,10 +97,14 @@ class T5Buckets(Scheme):
             raise InvalidValueError(
                 f"weights has shape {tuple(weights.shape)}, but must be ({self.num_buckets}, heads)"
             )
-        dtype = backend_of(weights).dtype_name(weights)
+        dtype = adapter_of(weights).dtype_name(weights)
         if dtype not in FLOATS:
             raise InvalidTypeError(f"weights must be floats, got dtype {dtype}")
         return weights
+
+    def _chart(self) -> Chart:
+        settings = {"num_buckets": self.num_buckets, "max_distance": self.max_distance}
+        return Chart("buckets", self._lookup(None).tolist(), settings)
 
     def _facts(self) -> dict[str, str]:
         each = self.num_buckets // 2 if self.bidirectional else self.num_buckets
@@ -109,7 +117,7 @@ class T5Buckets(Scheme):
 
 
 def _check_integers(array: Array) -> None:
-    dtype = backend_of(array).dtype_name(array)
+    dtype = adapter_of(array).dtype_name(array)
     # An empty list becomes an array of floats.
     if "int" not in dtype and 0 not in array.shape:
         raise InvalidTypeError(f"T5 buckets need integer distances, got dtype {dtype}")

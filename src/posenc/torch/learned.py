@@ -5,8 +5,8 @@ from typing import Any
 import torch
 
 from posenc import _checks
+from posenc._checks import check_fits
 from posenc._errors import InvalidTypeError
-from posenc._memory import check_fits
 from posenc.schemes.distances import ScoreMod
 from posenc.schemes.learned import Learned
 from posenc.schemes.t5 import T5Buckets

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from posenc._arrays import Floats
 from posenc._errors import InvalidValueError, PosencError
-from posenc._phase.plan import Floats
 from posenc.analysis.identify.noise import UNIT, Noise
 from posenc.analysis.rounding import round_to
 from posenc.schemes.rope import RoPE

@@ -60,7 +60,9 @@ def _follows(rows: Rows, scheme: Sinusoidal) -> bool:
     """Whether storage and the float32 snippet's drift explain all that the values are off by."""
     step = take_sample(rows)[1].step
     grid = grid_shape(rows, step) if scheme.axes else None
-    if len(grid or rows.axes) != (scheme._waves.coordinates or 1) or (scheme.axes and not grid):
+    if len(grid or rows.axes) != (scheme._axes._count() if scheme._axes else 1) or (
+        scheme.axes and not grid
+    ):
         return False
     verdict = verify(rows, scheme, 0, step, WIDE, grid)
     return verdict.first_wrong is None and not verdict.zero_rows

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 
 from posenc import _checks
-from posenc._arguments import as_array
-from posenc._backends import backend_of
+from posenc._arrays import adapter_of
+from posenc._arrays.arguments import as_array
 from posenc._errors import InvalidValueError
 from posenc.schemes.sinusoidal import Sinusoidal
 from posenc.torch.options import dropout_rate
@@ -60,7 +60,7 @@ class PositionalEncoding(torch.nn.Module):
             last = start + length - 1
         else:
             given = as_array("positions", start if positions is None else positions)
-            if not backend_of(given).on_host(given) or 0 in given.shape:
+            if not adapter_of(given).is_on_cpu(given) or 0 in given.shape:
                 return
             last = given.max().item() + (length - 1 if positions is None else 0)
         if last >= max_len:

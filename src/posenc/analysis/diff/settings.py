@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from posenc._phase.plan import Floats
+from posenc._arrays import Floats
 from posenc._value import Value
 from posenc.analysis.diff.findings import Difference, Finding
 from posenc.checkpoints.model import AnyScheme

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from posenc._phase.plan import Floats
+from posenc._arrays import Floats
 from posenc.analysis.diff.findings import Difference, Finding
 from posenc.analysis.diff.settings import reordering, sizes_differ, widths_differ
 from posenc.analysis.identify.noise import UNIT, WIDE, Noise

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from posenc._phase.plan import Floats
+from posenc._arrays import Floats
 from posenc.analysis.identify import roundness
 from posenc.analysis.identify.evidence import Evidence
 from posenc.analysis.identify.ladder import USUAL_BASE, exponents

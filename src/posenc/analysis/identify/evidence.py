@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from posenc._phase.plan import Floats, plan_of
+from posenc._arrays import Floats
 from posenc.analysis.identify.fit import Fit, Sample
 from posenc.analysis.identify.noise import HALF, UNIT, Noise
 from posenc.analysis.identify.pairs import wrap
@@ -92,7 +92,7 @@ class Evidence:
 def evidence_of(sample: Sample, fit: Fit, dtype: str, storage: Storage | None) -> Evidence:
     """With a `storage`, each value has its own error; without, all have that of `verify`."""
     scheme, gain = fit.scheme, abs(fit.scheme.gain)
-    plan = plan_of(scheme._waves.key, None)
+    plan = scheme._plan
     index = np.unique(np.linspace(0, scheme.dim // 2 - 1, _MOST_PAIRS).round().astype(np.int64))
     columns = np.zeros((2, len(plan.frequencies)), np.int64)
     columns[plan.column_is_cos.astype(int), plan.column_pair] = np.arange(scheme.dim)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from posenc._arrays import Floats
 from posenc._errors import InvalidValueError
-from posenc._phase.plan import Floats
 from posenc.analysis.identify.ladder import Ladder, ladders, roundings
 from posenc.analysis.identify.lines import Lines, fit_lines
 from posenc.analysis.identify.noise import HALF, UNIT, WIDE, Noise, first_repeat

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from posenc._arrays import Floats
 from posenc._errors import InvalidValueError
-from posenc._phase.plan import Floats
 from posenc.analysis.identify.fit import Sample, fit_sample
 from posenc.analysis.identify.neighbours import Choice, choose
 from posenc.analysis.identify.noise import WIDE

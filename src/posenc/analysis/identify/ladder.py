@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posenc._phase.plan import Floats
+from posenc._arrays import Floats
 from posenc.analysis.identify.pairs import Pairs
 
 USUAL_BASE = 10000.0

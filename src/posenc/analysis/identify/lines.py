@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posenc._phase.plan import Floats
+from posenc._arrays import Floats
 from posenc.analysis.identify.noise import Noise
 from posenc.analysis.identify.pairs import wrap
 from posenc.analysis.identify.rows import HEAD, Indices

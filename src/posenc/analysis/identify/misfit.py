@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from posenc._phase.plan import Floats
+from posenc._arrays import Floats
 from posenc.analysis.identify.fit import FEWEST_ROWS, Fit, Sample, fit_sample
 from posenc.analysis.identify.ladder import ladders
 from posenc.analysis.identify.lines import fit_lines

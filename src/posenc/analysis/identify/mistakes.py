@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posenc._phase.plan import Floats
+from posenc._arrays import Floats
 from posenc.analysis.identify.fit import Sample
 from posenc.analysis.identify.ladder import USUAL_BASE
 from posenc.analysis.identify.noise import UNIT, Noise, hidden_by

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posenc._phase.plan import Floats
+from posenc._arrays import Floats
 
 # The largest relative error of one rounding.
 UNIT = {"float64": 2.0**-53, "float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8}

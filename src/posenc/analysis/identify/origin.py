@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from posenc._arrays import Floats
 from posenc._checks import MAX_POSITION
-from posenc._phase.plan import Floats
 from posenc.analysis.identify.ladder import REACH, roundings
 from posenc.analysis.identify.lines import LOST, Lines
 from posenc.analysis.identify.pairs import wrap

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posenc import _checks
-from posenc._arguments import as_array
-from posenc._backends import backend_of
+from posenc._arrays import Floats, adapter_of
+from posenc._arrays.arguments import as_array
 from posenc._errors import InvalidTypeError, InvalidValueError
-from posenc._phase.plan import Floats
 from posenc.checkpoints.tables.tensor import Tensor, Values, in_memory
 
 Indices = NDArray[np.int64]
@@ -124,13 +123,13 @@ def _as_tensor(table: Any, label: str) -> Tensor:
             "`posenc inspect` on it"
         )
     array = as_array(label, table)
-    backend = backend_of(array)
-    if not backend.known(array):
+    adapter = adapter_of(array)
+    if not adapter.is_concrete(array):
         raise InvalidValueError(
             "table has no values to read: it is traced, or on the meta device; pass a plain array"
         )
-    fetch = in_memory(lambda: np.asarray(backend.to_numpy(array)))
-    dtype = backend.dtype_name(array)
+    fetch = in_memory(lambda: np.asarray(adapter.to_numpy(array)))
+    dtype = adapter.dtype_name(array)
     if dtype == "object":
         raise InvalidTypeError("table has dtype object, and a table holds floats")
     return Tensor("", label, tuple(array.shape), dtype, fetch)

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from posenc._phase.plan import Floats
+from posenc._arrays import Floats
 from posenc.analysis.identify.rows import Indices
 from posenc.analysis.rounding import round_to
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from posenc._phase.plan import Floats, plan_of
+from posenc._arrays import Floats
 from posenc.analysis.identify.noise import Noise
 from posenc.analysis.identify.rows import Indices, Rows
 from posenc.schemes.sinusoidal import Sinusoidal
@@ -27,7 +27,7 @@ class Verdict:
 
 def tolerance(scheme: Sinusoidal, positions: Indices, noise: Noise) -> Floats:
     """The most that rounding can move each value of the rows at these positions."""
-    plan = plan_of(scheme._waves.key, None)
+    plan = scheme._plan
     drift = abs(scheme.gain) * noise.drift(plan.frequencies)[plan.column_pair]
     counted = np.abs(positions + float(scheme.offset)).reshape(len(positions), -1).max(1)
     bound: Floats = np.multiply.outer(counted, drift)

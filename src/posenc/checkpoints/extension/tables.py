@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from posenc._backends import Array, backend_of
+from posenc._arrays import Array, adapter_of
 from posenc.schemes.learned import Learned
 from posenc.schemes.resize import resize_table
 from posenc.schemes.sinusoidal import Sinusoidal
@@ -47,7 +47,7 @@ class Growth:
         if isinstance(self.scheme, Learned):
             return resize_table(table, self.length + self.added, prefix=self.scheme.offset)
         rows = self.scheme.table(self.added, start=self.length, like=table)
-        return backend_of(table).concat([table, rows], 0)
+        return adapter_of(table).concat([table, rows], 0)
 
 
 def holds_ids(name: str) -> bool:

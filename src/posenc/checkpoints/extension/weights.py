@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from posenc._backends import FLOATS
+from posenc._arrays import FLOATS
 from posenc._errors import InvalidValueError
 from posenc._extras import require
 from posenc.checkpoints.extension.folder import ModelFolder

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from posenc import _checks
+from posenc._checks import total_memory
 from posenc._errors import InvalidValueError
-from posenc._memory import total_memory
 from posenc.checkpoints.tables.cells import Row, as_number, is_missing, parse_row
 from posenc.checkpoints.tables.columns import read_columns
 from posenc.checkpoints.tables.headings import split_headings

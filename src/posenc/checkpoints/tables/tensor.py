@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from posenc._checks import total_memory
 from posenc._errors import InvalidValueError, TooLargeError
-from posenc._memory import total_memory
 from posenc.checkpoints.text import FilePath, open_binary
 
 MAX_DIMENSIONS = 32

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from posenc._backends import backend_of
+from posenc._arrays import adapter_of
 from posenc._errors import InvalidValueError
 from posenc._extras import require
 from posenc.checkpoints.tables.tensor import Tensor, Values, check_memory, in_memory
@@ -55,13 +55,13 @@ def _walk(
 
 
 def _tensor(name: str, file: str, value: Any) -> Tensor:
-    backend = backend_of(value)
+    adapter = adapter_of(value)
 
     def load() -> Values:
         # An expanded tensor is far larger than its file.
         check_memory(tensor.label, 4 * tensor.size)
         try:
-            values: Values = backend.to_numpy(value)
+            values: Values = adapter.to_numpy(value)
         except (TypeError, RuntimeError):
             raise InvalidValueError(
                 f"{tensor.label} is not a dense tensor of values; save it as plain float32"
@@ -69,5 +69,5 @@ def _tensor(name: str, file: str, value: Any) -> Tensor:
         return values
 
     shape = () if value.is_nested else tuple(value.shape)
-    tensor = Tensor(name, file, shape, backend.dtype_name(value), in_memory(load))
+    tensor = Tensor(name, file, shape, adapter.dtype_name(value), in_memory(load))
     return tensor

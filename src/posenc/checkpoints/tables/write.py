@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from posenc._backends import FLOATS
+from posenc._arrays import FLOATS
 from posenc._errors import InvalidValueError
 from posenc._files import atomic_write
 

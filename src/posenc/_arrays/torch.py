@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from posenc._backends import torch_sharding
-from posenc._backends.base import Array, Backend, Footprint
-from posenc._backends.numpy import NUMPY, host_constants
+from posenc._arrays import torch_sharding
+from posenc._arrays.base import Adapter, Array, Footprint
+from posenc._arrays.numpy import NUMPY, host_constants
 from posenc._errors import InvalidTypeError, InvalidValueError
 
 _DTYPES = {
@@ -48,7 +48,7 @@ def _faking() -> bool:
     return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
 
 
-class Torch(Backend):
+class Torch(Adapter):
     name = "torch"
     xp = torch
 
@@ -83,7 +83,7 @@ class Torch(Backend):
         self, make: Callable[..., tuple[Array, ...]], arguments: tuple[Any, ...], like: Array
     ) -> tuple[Array, ...]:
         if torch.compiler.is_compiling():
-            from posenc._backends.torch_tracing import traced_constants
+            from posenc._arrays.torch_tracing import traced_constants
 
             tensors = traced_constants(make, arguments, like.device)
         elif self.tracing() or _faking():
@@ -112,11 +112,11 @@ class Torch(Backend):
     def pin(self, regime: Callable[[int], int], length: int) -> int | None:
         if not torch.compiler.is_compiling():
             return regime(length) if isinstance(length, int) else None
-        from posenc._backends.torch_tracing import pin
+        from posenc._arrays.torch_tracing import pin
 
         return pin(regime, length)
 
-    def known(self, array: Array) -> bool:
+    def is_concrete(self, array: Array) -> bool:
         return (
             not self.tracing()
             and type(array) in PLAIN
@@ -124,8 +124,8 @@ class Torch(Backend):
             and not torch._C._functorch.is_functorch_wrapped_tensor(array)
         )
 
-    def on_host(self, array: Array) -> bool:
-        return self.known(array) and array.is_cpu and not intercepted()
+    def is_on_cpu(self, array: Array) -> bool:
+        return self.is_concrete(array) and array.is_cpu and not intercepted()
 
     def has_float64(self, like: Array) -> bool:
         return like.device.type in _FLOAT64_DEVICES or like.dtype == torch.float64
@@ -150,7 +150,7 @@ class Torch(Backend):
         return torch_sharding.assemble(function(self, *arguments, positions.to_local()), positions)
 
     def footprint(self, array: Array) -> Footprint | None:
-        if not self.known(array):
+        if not self.is_concrete(array):
             return None
         size = array.element_size()
         strides = tuple(stride * size for stride in array.stride())
@@ -179,7 +179,7 @@ class Torch(Backend):
     def settle(self, array: Array) -> Array:
         if not torch.compiler.is_compiling():
             return array
-        from posenc._backends.torch_tracing import settle
+        from posenc._arrays.torch_tracing import settle
 
         return settle(array)
 

@@ -10,8 +10,8 @@ from torch.fx.experimental.symbolic_shapes import (
     statically_known_true,
 )
 
-from posenc._backends.base import Array
-from posenc._backends.numpy import host_constants
+from posenc._arrays.base import Array
+from posenc._arrays.numpy import host_constants
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]

@@ -6,11 +6,11 @@ return None. So a scheme tries them first: for one token, checks in Python cost 
 
 from typing import Any
 
-from posenc import _native
-from posenc._backends import Array
-from posenc._phase.hosts import Host, host_of
-from posenc._phase.kernel_plan import kernel_plan
-from posenc._phase.plan import Waves
+from posenc._arrays import Array
+from posenc._kernels import cpu
+from posenc._kernels.hosts import Host, host_of
+from posenc._kernels.kernel_plan import kernel_plan
+from posenc._plan import Waves
 
 # As in kernel.h. The interleaved rotation follows the half one.
 _ADD, _ROTATE = 0, 1
@@ -43,7 +43,7 @@ def add(waves: Waves, x: Any, positions: Any, start: Any, axis: Any) -> Array:
     if fresh is None:
         return None
     read, written, result = fresh
-    done = _native.kernel().apply_at(
+    done = cpu.kernel().apply_at(
         _ADD,
         [read],
         [written],
@@ -75,7 +75,7 @@ def rotate(
         return None
     at = start if positions is None else host.describe(positions)
     angles = kernel_plan(waves.key, waves.length), at, waves.coordinates
-    return _turn(host, _native.kernel().apply_at, interleaved, dim, x, axis, angles, out, checked)
+    return _turn(host, cpu.kernel().apply_at, interleaved, dim, x, axis, angles, out, checked)
 
 
 def rotate_by(
@@ -93,7 +93,7 @@ def rotate_by(
     if host is None:
         return None
     angles = host.describe(cos), host.describe(sin), pairs
-    return _turn(host, _native.kernel().apply_by, interleaved, dim, x, axis, angles, out, checked)
+    return _turn(host, cpu.kernel().apply_by, interleaved, dim, x, axis, angles, out, checked)
 
 
 def _rows(host: Host, waves: Waves, at: Any, shape: tuple[int, ...], dtype: str | None) -> Array:
@@ -101,7 +101,7 @@ def _rows(host: Host, waves: Waves, at: Any, shape: tuple[int, ...], dtype: str 
         return None
     written, result = host.empty(shape, dtype)
     plan = kernel_plan(waves.key, waves.length)
-    return result if _native.kernel().rows(plan, at, written, True, host.threads()) else None
+    return result if cpu.kernel().rows(plan, at, written, True, host.threads()) else None
 
 
 def _turn(

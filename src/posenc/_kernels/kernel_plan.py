@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
-from posenc import _native
-from posenc._backends import Array
-from posenc._phase.plan import Plan, plan_of, split
+from posenc._arrays import Array
+from posenc._kernels import cpu
+from posenc._plan import Plan, plan_of, split
 
 # These match kernel.h: digits of 18 bits leave 33 for a head, in a sum of four that stays exact.
 _SHIFTS = (-18, 0, 18, 36)
@@ -41,7 +41,7 @@ def kernel_plan(key: str, length: int | None) -> object:
     terms += [split(origin, 0, _HEAD_BITS), (np.zeros(bounds[-1]), turns[::-1].sum(0))]
     source = slot[plan.column_pair] + bounds[-1] * plan.column_is_cos
     sections = _sections(plan, groups, slot)
-    capsule: object = _native.kernel().plan(
+    capsule: object = cpu.kernel().plan(
         (4 * np.array(terms)).tobytes(),
         limbs.tobytes(),
         source.astype(np.int32).tobytes(),

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from posenc import _native
-from posenc._backends import FLOATS, Array, Backend, backend_of
-from posenc._phase import shortcut
-from posenc._phase.combine import angles_dtype
-from posenc._phase.hosts import Host, host_of
-from posenc._phase.kernel_plan import kernel_plan
-from posenc._phase.plan import Span, Waves, rows_shape
+from posenc._arrays import FLOATS, Adapter, Array, adapter_of
+from posenc._kernels import cpu, shortcut
+from posenc._kernels.combine import angles_dtype
+from posenc._kernels.hosts import Host, host_of
+from posenc._kernels.kernel_plan import kernel_plan
+from posenc._plan import Span, Waves, rows_shape
 
 
 def rows(
-    backend: Backend,
+    adapter: Adapter,
     waves: Waves,
     positions: Span | Array,
     dtype: str,
@@ -26,7 +25,7 @@ def rows(
     at = positions.start if isinstance(positions, Span) else _describe_positions(host, positions)
     if at is None:
         return None
-    plan, job = kernel_plan(waves.key, waves.length), _native.kernel().rows
+    plan, job = kernel_plan(waves.key, waves.length), cpu.kernel().rows
     if out is not None and job(plan, at, host.describe(out), False, host.threads()):
         host.mark_written([out])
         return out
@@ -34,23 +33,23 @@ def rows(
     written, result = host.empty(rows_shape(waves, positions), dtype)
     if not job(plan, at, written, True, host.threads()):
         return None
-    return result if out is None else backend.assign(out, result)
+    return result if out is None else adapter.assign(out, result)
 
 
-def add(backend: Backend, waves: Waves, x: Array, positions: Span | Array, axis: int) -> Array:
+def add(adapter: Adapter, waves: Waves, x: Array, positions: Span | Array, axis: int) -> Array:
     host = host_of(x)
     if host is None or host.needs_gradient(positions):
         return None
     if not host.needs_gradient(x):
         return shortcut.add(waves, x, *_where(positions), axis)
-    from posenc._phase.gradients import Shift
+    from posenc._kernels.gradients import Shift
 
     total = shortcut.add(waves, x.detach(), *_where(positions), axis)
     return None if total is None else Shift.apply(x, [total])
 
 
 def rotate(
-    backend: Backend,
+    adapter: Adapter,
     waves: Waves,
     interleaved: bool,
     xs: Sequence[Array],
@@ -65,15 +64,15 @@ def rotate(
         dim, at, out = xs[0].shape[-1], _where(positions), outs and tuple(outs)
         return shortcut.rotate(waves, dim, interleaved, tuple(xs), *at, axis, out, checked=True)
     # The backward pass needs the angles again, so they are kept as a table.
-    table = rows(backend, waves, positions, angles_dtype(backend, xs), xs[0], None)
+    table = rows(adapter, waves, positions, angles_dtype(adapter, xs), xs[0], None)
     if table is None:
         return None
-    cos, sin = backend.halves(table)
-    return rotate_by(backend, interleaved, xs, cos, sin, axis, outs)
+    cos, sin = adapter.halves(table)
+    return rotate_by(adapter, interleaved, xs, cos, sin, axis, outs)
 
 
 def rotate_by(
-    backend: Backend,
+    adapter: Adapter,
     interleaved: bool,
     xs: Sequence[Array],
     cos: Array,
@@ -91,24 +90,24 @@ def rotate_by(
         )
     if outs is not None or not all(map(host_of, (*xs, cos, sin))):
         return None
-    from posenc._phase.gradients import Rotation
+    from posenc._kernels.gradients import Rotation
 
     return Rotation.apply(interleaved, axis, cos, sin, *xs)
 
 
-def windows(backend: Backend, line: Array, rows: int, columns: int) -> Array:
+def windows(adapter: Adapter, line: Array, rows: int, columns: int) -> Array:
     """result[head, row, column] = line[head, rows − 1 − row + column]."""
     host = host_of(line)
     if host is None:
         return None
     if host.needs_gradient(line):
-        from posenc._phase.gradients import Windows
+        from posenc._kernels.gradients import Windows
 
-        result = windows(backend, line.detach(), rows, columns)
+        result = windows(adapter, line.detach(), rows, columns)
         return None if result is None else Windows.apply(line, [result])
-    line = backend.contiguous(line)
-    written, result = host.empty((len(line), rows, columns), backend.dtype_name(line))
-    done = _native.kernel().windows(host.describe(line), written, host.threads())
+    line = adapter.contiguous(line)
+    written, result = host.empty((len(line), rows, columns), adapter.dtype_name(line))
+    done = cpu.kernel().windows(host.describe(line), written, host.threads())
     return result if done else None
 
 
@@ -118,8 +117,8 @@ def _where(positions: Span | Array) -> tuple[Array, int]:
 
 def _describe_positions(host: Host, positions: Array) -> Any:
     """Positions of a type or a layout that the kernel does not read are copied into one it does."""
-    own = backend_of(positions)
-    if host.needs_gradient(positions) or not own.on_host(positions):
+    own = adapter_of(positions)
+    if host.needs_gradient(positions) or not own.is_on_cpu(positions):
         return None
     name = own.dtype_name(positions)
     if name in ("int64", "int32", "float64", "float32") and hasattr(positions, "data_ptr"):

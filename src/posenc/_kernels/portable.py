@@ -14,9 +14,9 @@ from decimal import Decimal
 
 import numpy as np
 
-from posenc._backends import Array, Backend
-from posenc._phase.plan import Waves, plan_of, split
-from posenc._phase.precise import TURN, precision
+from posenc._arrays import Adapter, Array
+from posenc._plan import Waves, plan_of, split
+from posenc._plan.precise import TURN, precision
 
 _MANTISSA = {"float64": 53, "float32": 24}
 _DIGIT_BITS = {"float64": 18, "float32": 7}
@@ -84,37 +84,37 @@ def _constants(
 
 
 def _float_digits(
-    backend: Backend, positions: Array, scales: Array, minus_unit: Array, work: str
+    adapter: Adapter, positions: Array, scales: Array, minus_unit: Array, work: str
 ) -> Array:
     """Digits on a new last axis. The last is the remainder, which has the gradient."""
-    exact = backend.cast(positions, work)[..., None]
-    above = backend.xp.round(exact * scales)
-    digits = backend.add_scaled(above[..., :-1], above[..., 1:], -(2.0 ** _DIGIT_BITS[work]))
-    return backend.concat([digits, backend.add_product(exact, above[..., :1], minus_unit)], -1)
+    exact = adapter.cast(positions, work)[..., None]
+    above = adapter.xp.round(exact * scales)
+    digits = adapter.add_scaled(above[..., :-1], above[..., 1:], -(2.0 ** _DIGIT_BITS[work]))
+    return adapter.concat([digits, adapter.add_product(exact, above[..., :1], minus_unit)], -1)
 
 
-def rows(backend: Backend, waves: Waves, dtype: str, positions: Array) -> Array:
+def rows(adapter: Adapter, waves: Waves, dtype: str, positions: Array) -> Array:
     """The row of each position, on a new last axis (or in place of the axis of coordinates)."""
-    work = "float64" if dtype == "float64" or backend.has_float64(positions) else "float32"
-    name = backend.dtype_name(positions)
+    work = "float64" if dtype == "float64" or adapter.has_float64(positions) else "float32"
+    name = adapter.dtype_name(positions)
     kind = "float" if "float" in name else "int64" if "64" in name else "int32"
     if name == "uint32":
         kind = name
     heads = work == "float32" or dtype == "float64"
     arguments = (waves.key, waves.length, waves.coordinates, work, kind, heads)
-    constants = backend.constants(_constants, arguments, positions)
+    constants = adapter.constants(_constants, arguments, positions)
     cutters, matrix, origin, turn_high, turn_low, minus_unit, *gain = constants
 
     if kind == "float":
-        digits = _float_digits(backend, positions, cutters, minus_unit, work)
+        digits = _float_digits(adapter, positions, cutters, minus_unit, work)
     else:
-        digits = backend.cast(backend.cast(positions, kind)[..., None] & cutters, work)
+        digits = adapter.cast(adapter.cast(positions, kind)[..., None] & cutters, work)
     if waves.coordinates:
         digits = digits.reshape((*digits.shape[:-2], matrix.shape[0]))
-    angle = backend.affine(digits, matrix, origin)
+    angle = adapter.affine(digits, matrix, origin)
     if heads:
-        head, tail = backend.halves(angle)
-        head = head - backend.xp.round(head)
-        angle = backend.add_product(backend.add_product(tail, head, turn_low), head, turn_high)
-    values = backend.xp.sin(angle)
-    return backend.settle(backend.cast(values * gain[0] if gain else values, dtype))
+        head, tail = adapter.halves(angle)
+        head = head - adapter.xp.round(head)
+        angle = adapter.add_product(adapter.add_product(tail, head, turn_low), head, turn_high)
+    values = adapter.xp.sin(angle)
+    return adapter.settle(adapter.cast(values * gain[0] if gain else values, dtype))

@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from posenc._checks import show
 from posenc._errors import InvalidTypeError
 
 # An ndarray, a torch.Tensor or a jax.Array. Naming the last two would import them.
 Array = Any
+Floats = NDArray[np.float64]
 
 # The result dtypes, with their sizes in bytes.
 FLOATS = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2}
@@ -38,7 +40,7 @@ class Footprint(NamedTuple):
     itemsize: int
 
 
-class Backend(ABC):
+class Adapter(ABC):
     """One array library. Dtypes are passed by name, and `like` is an array that gives the device.
 
     `xp` is the library's namespace, for the functions that all three spell alike.
@@ -95,11 +97,11 @@ class Backend(ABC):
         """`regime(length)` as a plain integer; None if it changes with a symbolic `length`."""
         return regime(length)
 
-    def known(self, array: Array) -> bool:
+    def is_concrete(self, array: Array) -> bool:
         """Whether the values exist at all, as those of a traced or meta array do not."""
         return True
 
-    def on_host(self, array: Array) -> bool:
+    def is_on_cpu(self, array: Array) -> bool:
         """Whether the values can be read without waiting for a device."""
         return True
 

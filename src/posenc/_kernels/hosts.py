@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from posenc import _native
-from posenc._backends import FLOATS, NUMPY, Array
-from posenc._memory import check_fits
+from posenc._arrays import FLOATS, NUMPY, Array
+from posenc._checks import check_fits
+from posenc._kernels import cpu
 
 _BUFFERS = frozenset(map(np.dtype, ("float64", "float32", "float16", "int64", "int32")))
 _FLOAT_NAMES = {dtype: dtype.name for dtype in _BUFFERS if dtype.kind == "f"}
@@ -53,7 +53,7 @@ class Host:
 
     def threads(self) -> tuple[int, int]:
         """How many the kernel may use, and 1 if they are to be torch's."""
-        return _native.thread_limit(), 0
+        return cpu.thread_limit(), 0
 
     def needs_gradient(self, array: Array) -> bool:
         return False
@@ -67,7 +67,7 @@ NUMPY_HOST = Host()
 
 @functools.cache
 def _torch_host() -> Any:
-    from posenc._phase.hosts_torch import TorchHost
+    from posenc._kernels.hosts_torch import TorchHost
 
     return TorchHost()
 
@@ -78,7 +78,7 @@ def host_of(array: Any) -> Host | None:
     # Dynamo traces NumPy code too. Ask first, so that it meets nothing that it would guard on.
     if torch is not None and torch.compiler.is_dynamo_compiling():
         return None
-    if _native.kernel() is None:
+    if cpu.kernel() is None:
         return None
     if array is None or isinstance(array, np.ndarray):
         return NUMPY_HOST

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from posenc import _checks
-from posenc._backends import FLOATS, NUMPY, Array, Backend, backend_of, float_name, is_array
+from posenc._arrays import FLOATS, NUMPY, Adapter, Array, adapter_of, float_name, is_array
 from posenc._errors import InvalidTypeError, InvalidValueError
-from posenc._phase.combine import batch_axis
-from posenc._phase.plan import Span
+from posenc._kernels.combine import batch_axis
+from posenc._plan import Span
 
 
 def as_array(name: str, value: Any) -> Array:
@@ -32,7 +32,7 @@ def as_array(name: str, value: Any) -> Array:
 
 def target(
     source: Any = None, *, dtype: Any = None, like: Array = None, out: Array = None
-) -> tuple[Backend, Array, str]:
+) -> tuple[Adapter, Array, str]:
     """The library, an array on the device, and the dtype of a result."""
     for name, array in (("like", like), ("out", out)):
         if array is not None and not is_array(array):
@@ -45,47 +45,47 @@ def target(
     else:
         dtype = "float32"
         for array in (like, out):
-            if array is not None and backend_of(array).dtype_name(array) in FLOATS:
-                dtype = backend_of(array).dtype_name(array)
+            if array is not None and adapter_of(array).dtype_name(array) in FLOATS:
+                dtype = adapter_of(array).dtype_name(array)
     if model is None and is_array(source):
         model = source
-    backend = backend_of(model)
-    backend.check_dtype(dtype, model)
-    return backend, model, dtype
+    adapter = adapter_of(model)
+    adapter.check_dtype(dtype, model)
+    return adapter, model, dtype
 
 
-def beside(backend: Backend, array: Array, like: Array) -> Array:
+def beside(adapter: Adapter, array: Array, like: Array) -> Array:
     """`array` in the library and on the device of `like`; in NumPy, if that would change it."""
-    own = backend_of(array)
-    if own is backend:
-        if backend.same_device(array, like):
+    own = adapter_of(array)
+    if own is adapter:
+        if adapter.same_device(array, like):
             return array
-        if backend.has_float64(like) or backend.dtype_name(array) != "float64":
-            return backend.move(array, like)
-    if not own.known(array):
+        if adapter.has_float64(like) or adapter.dtype_name(array) != "float64":
+            return adapter.move(array, like)
+    if not own.is_concrete(array):
         raise InvalidTypeError(
-            f"a traced {own.name} array cannot be used with {backend.name} arrays; "
+            f"a traced {own.name} array cannot be used with {adapter.name} arrays; "
             "pass all arrays in one library"
         )
     if own is not NUMPY:
         array = own.to_numpy(array)
-    return backend.from_numpy(array, like) if backend.holds(array, like) else array
+    return adapter.from_numpy(array, like) if adapter.holds(array, like) else array
 
 
-def table_for(backend: Backend, weights: Array, reader: Any) -> Array:
+def table_for(adapter: Adapter, weights: Array, reader: Any) -> Array:
     """Weights that a sharded `reader` can use. Plain ones count as the same on every device."""
-    if backend_of(reader) is backend and backend.sharded(reader) and not backend.sharded(weights):
-        return backend.spread(weights, reader, ())
+    if adapter_of(reader) is adapter and adapter.sharded(reader) and not adapter.sharded(weights):
+        return adapter.spread(weights, reader, ())
     return weights
 
 
 def as_positions(
-    backend: Backend, positions: Any, like: Array, coordinates: int = 0, name: str = "positions"
+    adapter: Adapter, positions: Any, like: Array, coordinates: int = 0, name: str = "positions"
 ) -> Array:
-    if backend.tracing() and not is_array(positions):
-        positions = backend.from_python(positions, like)
+    if adapter.tracing() and not is_array(positions):
+        positions = adapter.from_python(positions, like)
     positions = as_array(name, positions)
-    own = backend_of(positions)
+    own = adapter_of(positions)
     dtype = own.dtype_name(positions)
     if dtype not in FLOATS and not dtype.startswith(("int", "uint")):
         advice = "; for a padding mask, use positions_from_mask" if dtype == "bool" else ""
@@ -95,11 +95,11 @@ def as_positions(
             f"{name} has shape {tuple(positions.shape)}, but this scheme has {coordinates} axes, "
             f"so the last axis must hold {coordinates} coordinates; see grid_positions"
         )
-    return beside(backend, positions, like)
+    return beside(adapter, positions, like)
 
 
 def consecutive(
-    backend: Backend, start: Any, length: int, like: Array, axis: int | None = None
+    adapter: Adapter, start: Any, length: int, like: Array, axis: int | None = None
 ) -> Span | Array:
     """`length` positions from `start`: an integer, or an array of one for each batch row.
 
@@ -108,12 +108,12 @@ def consecutive(
     if _checks.is_integer(start):
         if isinstance(start, np.integer):
             start = int(start)
-        if not backend.tracing():
+        if not adapter.tracing():
             _checks.position_range(start, start + max(length - 1, 0))
         return Span(start, length)
     if is_array(start) or isinstance(start, (list, tuple)):
-        first = as_positions(backend, start, like, name="start")
-        own = backend_of(first)
+        first = as_positions(adapter, start, like, name="start")
+        own = adapter_of(first)
         if first.ndim <= 1 and own.dtype_name(first) not in FLOATS:
             return own.cast_index(first)[..., None] + own.arange(0, length, like, axis)
     raise InvalidTypeError(
@@ -122,9 +122,9 @@ def consecutive(
     )
 
 
-def check_x(backend: Backend, x: Array, width: int, seq_axis: int) -> int:
+def check_x(adapter: Adapter, x: Array, width: int, seq_axis: int) -> int:
     """Check embeddings or heads against a scheme's width, and return the sequence's axis."""
-    dtype = backend.dtype_name(x)
+    dtype = adapter.dtype_name(x)
     if dtype not in FLOATS:
         advice = "; pass embeddings, not token ids" if "int" in dtype else ""
         raise InvalidTypeError(f"x has dtype {dtype}, not one of {', '.join(FLOATS)}{advice}")
@@ -166,11 +166,11 @@ def check_fit(name: str, shape: tuple[int, ...], x: Array, axis: int, rest: str 
 
 
 def positions_for(
-    backend: Backend, x: Array, axis: int, positions: Any, start: Any, coordinates: int = 0
+    adapter: Adapter, x: Array, axis: int, positions: Any, start: Any, coordinates: int = 0
 ) -> Span | Array:
     """The positions of x's tokens: those given, or else consecutive ones from `start`."""
     if positions is None:
-        span = consecutive(backend, start, x.shape[axis], x, axis)
+        span = consecutive(adapter, start, x.shape[axis], x, axis)
         if not isinstance(span, Span):
             check_fit("positions from start", tuple(span.shape), x, axis)
         return span
@@ -179,7 +179,7 @@ def positions_for(
             f"both positions and start={_checks.show(start)} were given; "
             "add the start to the positions, or pass only one"
         )
-    positions = as_positions(backend, positions, x, coordinates)
+    positions = as_positions(adapter, positions, x, coordinates)
     if coordinates:
         check_fit("positions", tuple(positions.shape[:-1]), x, axis, f" {coordinates}")
     else:

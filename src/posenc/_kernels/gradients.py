@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from posenc._backends.torch import TORCH
-from posenc._phase import combine, shortcut
-from posenc._phase.hosts import host_of
+from posenc._arrays.torch import TORCH
+from posenc._kernels import combine, shortcut
+from posenc._kernels.hosts import host_of
 
 
 class Shift(torch.autograd.Function):

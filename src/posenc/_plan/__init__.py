@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from posenc._arrays import Floats
 from posenc._errors import InvalidValueError
-from posenc._phase.precise import TURN, precision
+from posenc._plan.precise import TURN, precision
 from posenc._value import from_dict
-
-Floats = NDArray[np.float64]
 
 LIMBS = 5
 _LIMB_BITS = 48
@@ -105,7 +104,7 @@ class Waves(NamedTuple):
 
 @functools.lru_cache(maxsize=64)
 def plan_of(key: str, length: int | None) -> Plan:
-    planner: Callable[[Any], Plan] = from_dict(ast.literal_eval(key))._plan
+    planner: Callable[[Any], Plan] = from_dict(ast.literal_eval(key))._make_plan
     return planner(length)
 
 

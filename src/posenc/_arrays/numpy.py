@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from posenc._backends.base import Array, Backend, Footprint
+from posenc._arrays.base import Adapter, Array, Footprint
 from posenc._errors import InvalidValueError
 from posenc._extras import require
 
@@ -22,7 +22,7 @@ def host_constants(
         return make(*arguments)
 
 
-class NumPy(Backend):
+class NumPy(Adapter):
     name = "NumPy"
     xp = np
 

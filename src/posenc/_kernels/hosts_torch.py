@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from posenc import _native
-from posenc._backends import FLOATS, Array
-from posenc._backends.torch import PLAIN, TORCH, intercepted
-from posenc._memory import check_fits
-from posenc._phase.hosts import NUMPY_HOST, Host
+from posenc._arrays import FLOATS, Array
+from posenc._arrays.torch import PLAIN, TORCH, intercepted
+from posenc._checks import check_fits
+from posenc._kernels import cpu
+from posenc._kernels.hosts import NUMPY_HOST, Host
 
 _CPU = torch.device("cpu")
 # In the order of Dtype in kernel.h.
@@ -32,7 +32,7 @@ def _lend_threads() -> None:
         if torch.backends.openmp.is_available() and not flags & _FORKED_WITHOUT_EXEC:
             library = ctypes.CDLL(torch._C.__file__)
             functions = library.GOMP_parallel, library.omp_get_thread_num
-            _native.kernel().lend(*(ctypes.cast(f, ctypes.c_void_p).value for f in functions))
+            cpu.kernel().lend(*(ctypes.cast(f, ctypes.c_void_p).value for f in functions))
 
 
 class TorchHost(Host):
@@ -93,7 +93,7 @@ class TorchHost(Host):
         return super().float_name(dtype, None)
 
     def threads(self) -> tuple[int, int]:
-        own, limit = torch.get_num_threads(), _native.thread_limit()
+        own, limit = torch.get_num_threads(), cpu.thread_limit()
         return own if own < limit else limit, 1
 
     def needs_gradient(self, array: Array) -> bool:

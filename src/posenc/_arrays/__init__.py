@@ -4,40 +4,41 @@ import sys
 
 import numpy as np
 
-from posenc._backends.base import FLOATS, Array, Backend, float_name
-from posenc._backends.numpy import NUMPY
+from posenc._arrays.base import FLOATS, Adapter, Array, Floats, float_name
+from posenc._arrays.numpy import NUMPY
 
 __all__ = [
     "FLOATS",
     "NUMPY",
+    "Adapter",
     "Array",
-    "Backend",
-    "backend_of",
+    "Floats",
+    "adapter_of",
     "float_name",
     "is_array",
     "symbol_as_tensor",
 ]
 
 
-def backend_of(array: object) -> Backend:
+def adapter_of(array: object) -> Adapter:
     """The adapter of the library that `array` belongs to; NumPy for plain Python data."""
     if isinstance(array, np.ndarray):
         return NUMPY
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(array, torch.Tensor):
-        from posenc._backends.torch import TORCH
+        from posenc._arrays.torch import TORCH
 
         return TORCH
     jax = sys.modules.get("jax")
     if jax is not None and isinstance(array, (jax.Array, jax.core.Tracer)):
-        from posenc._backends.jax import JAX
+        from posenc._arrays.jax import JAX
 
         return JAX
     return NUMPY
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) or backend_of(value) is not NUMPY
+    return isinstance(value, np.ndarray) or adapter_of(value) is not NUMPY
 
 
 def symbol_as_tensor(size: int) -> Array:
@@ -45,6 +46,6 @@ def symbol_as_tensor(size: int) -> Array:
     torch = sys.modules.get("torch")
     if torch is None or not torch.compiler.is_compiling():
         return None
-    from posenc._backends.torch_tracing import as_tensor
+    from posenc._arrays.torch_tracing import as_tensor
 
     return as_tensor(size)

@@ -16,7 +16,7 @@ _selected: str | None = None
 @functools.cache
 def _extension() -> Any:
     try:
-        return importlib.import_module("posenc._native._kernel")
+        return importlib.import_module("posenc._kernels.cpu._kernel")
     except ImportError:
         return None
 

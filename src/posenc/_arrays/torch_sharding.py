@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from posenc._backends.base import Array
+from posenc._arrays.base import Array
 
 
 def replicate(tensor: Array, like: Array) -> Array:

@@ -6,30 +6,30 @@ from types import SimpleNamespace
 import numpy as np
 
 from posenc import _checks
-from posenc._backends import Array, Backend, backend_of, is_array
-from posenc._backends.base import Footprint
+from posenc._arrays import Adapter, Array, adapter_of, is_array
+from posenc._arrays.base import Footprint
 from posenc._errors import InvalidTypeError, InvalidValueError
 
 
 def check_out(
-    backend: Backend, out: Array, shape: Sequence[int], dtype: str, like: Array
+    adapter: Adapter, out: Array, shape: Sequence[int], dtype: str, like: Array
 ) -> Footprint | None:
-    if not is_array(out) or backend_of(out) is not backend:
+    if not is_array(out) or adapter_of(out) is not adapter:
         raise InvalidTypeError(
-            f"out must be a {backend.name} array, as the result is; got {type(out).__name__}"
+            f"out must be a {adapter.name} array, as the result is; got {type(out).__name__}"
         )
-    backend.check_writable(out)
+    adapter.check_writable(out)
     if tuple(out.shape) != tuple(shape):
         raise InvalidValueError(
             f"out has shape {tuple(out.shape)}, but the result has shape {tuple(shape)}"
         )
-    if backend.dtype_name(out) != dtype:
+    if adapter.dtype_name(out) != dtype:
         raise InvalidTypeError(
-            f"out has dtype {backend.dtype_name(out)}, but the result has dtype {dtype}"
+            f"out has dtype {adapter.dtype_name(out)}, but the result has dtype {dtype}"
         )
-    if not backend.same_device(out, like):
+    if not adapter.same_device(out, like):
         raise InvalidValueError(f"out is on {out.device}, but the result is on {like.device}")
-    footprint = backend.footprint(out)
+    footprint = adapter.footprint(out)
     if footprint is not None and _repeats_itself(footprint):
         raise InvalidValueError(
             f"out has strides {_checks.show(footprint.strides)} in bytes, so its elements share "
@@ -39,14 +39,14 @@ def check_out(
 
 
 def check_outs(
-    backend: Backend, outs: Sequence[Array], xs: Sequence[Array], others: Sequence[Array] = ()
+    adapter: Adapter, outs: Sequence[Array], xs: Sequence[Array], others: Sequence[Array] = ()
 ) -> None:
     """Each out must be its own x exactly, or share no memory with any input or other out."""
     written = [
-        check_out(backend, out, x.shape, backend.dtype_name(x), x)
+        check_out(adapter, out, x.shape, adapter.dtype_name(x), x)
         for out, x in zip(outs, xs, strict=True)
     ]
-    read = [backend_of(array).footprint(array) for array in (*xs, *others)]
+    read = [adapter_of(array).footprint(array) for array in (*xs, *others)]
     for i, footprint in enumerate(written):
         if footprint is None:
             continue

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from posenc import _checks
-from posenc._backends import FLOATS, NUMPY, Array, Backend, backend_of
-from posenc._memory import check_fits
-from posenc._phase import combine, native, portable
-from posenc._phase.plan import Span, Waves, rows_shape
+from posenc._arrays import FLOATS, NUMPY, Adapter, Array, adapter_of
+from posenc._checks import check_fits
+from posenc._kernels import combine, native, portable
+from posenc._plan import Span, Waves, rows_shape
 
 # NumPy takes the array path in pieces of this many values, so its temporaries stay in cache.
 _PIECE = 2**15
 
 
 def rows(
-    backend: Backend,
+    adapter: Adapter,
     waves: Waves,
     positions: Span | Array,
     dtype: str,
@@ -25,40 +25,40 @@ def rows(
 ) -> Array:
     """The row of each position. `positions` is beside `like`, or is an ndarray."""
     shape = rows_shape(waves, positions)
-    if out is None and (like is None or backend.on_host(like)):
+    if out is None and (like is None or adapter.is_on_cpu(like)):
         check_fits(shape, FLOATS[dtype])
-    result = native.rows(backend, waves, positions, dtype, like, out)
+    result = native.rows(adapter, waves, positions, dtype, like, out)
     if result is not None:
         return result
 
     if isinstance(positions, Span):
-        positions = backend.arange(positions.start, positions.length, like)
+        positions = adapter.arange(positions.start, positions.length, like)
     else:
         check_range(positions)
-    if backend is NUMPY:
+    if adapter is NUMPY:
         result = _rows_in_pieces(waves, positions, shape, dtype, out)
-    elif backend_of(positions) is NUMPY:
+    elif adapter_of(positions) is NUMPY:
         host = rows(NUMPY, waves, positions, combine.working_dtype(dtype), None)
-        result = backend.cast(backend.from_numpy(host, like), dtype)
+        result = adapter.cast(adapter.from_numpy(host, like), dtype)
     else:
-        if waves.coordinates and backend.sharded(positions):
-            positions = backend.spread(positions, positions, range(positions.ndim - 1))
-        result = backend.map_positions(portable.rows, (waves, dtype), positions)
-    return result if out is None or out is result else backend.assign(out, result)
+        if waves.coordinates and adapter.sharded(positions):
+            positions = adapter.spread(positions, positions, range(positions.ndim - 1))
+        result = adapter.map_positions(portable.rows, (waves, dtype), positions)
+    return result if out is None or out is result else adapter.assign(out, result)
 
 
-def add(backend: Backend, waves: Waves, x: Array, positions: Span | Array, axis: int) -> Array:
+def add(adapter: Adapter, waves: Waves, x: Array, positions: Span | Array, axis: int) -> Array:
     """x plus the row of each position along `axis`."""
-    result = native.add(backend, waves, x, positions, axis)
+    result = native.add(adapter, waves, x, positions, axis)
     if result is not None:
         return result
-    work = combine.working_dtype(backend.dtype_name(x))
-    positions = beside_tokens(backend, positions, x, axis, waves.coordinates)
-    return combine.add(backend, x, rows(backend, waves, positions, work, x), axis)
+    work = combine.working_dtype(adapter.dtype_name(x))
+    positions = beside_tokens(adapter, positions, x, axis, waves.coordinates)
+    return combine.add(adapter, x, rows(adapter, waves, positions, work, x), axis)
 
 
 def rotate(
-    backend: Backend,
+    adapter: Adapter,
     waves: Waves,
     interleaved: bool,
     xs: Sequence[Array],
@@ -67,17 +67,17 @@ def rotate(
     outs: Sequence[Array] | None,
 ) -> Sequence[Array]:
     """Rotate each x by its positions. A row of `waves` is all cosines, then all sines."""
-    results = native.rotate(backend, waves, interleaved, xs, positions, axis, outs)
+    results = native.rotate(adapter, waves, interleaved, xs, positions, axis, outs)
     if results is not None:
         return tuple(results)
-    positions = beside_tokens(backend, positions, xs[0], axis, waves.coordinates)
-    angles = rows(backend, waves, positions, combine.angles_dtype(backend, xs), xs[0])
-    cos, sin = backend.halves(angles)
-    return _deliver(backend, combine.rotate(backend, interleaved, xs, cos, sin, axis), outs)
+    positions = beside_tokens(adapter, positions, xs[0], axis, waves.coordinates)
+    angles = rows(adapter, waves, positions, combine.angles_dtype(adapter, xs), xs[0])
+    cos, sin = adapter.halves(angles)
+    return _deliver(adapter, combine.rotate(adapter, interleaved, xs, cos, sin, axis), outs)
 
 
 def rotate_by(
-    backend: Backend,
+    adapter: Adapter,
     interleaved: bool,
     xs: Sequence[Array],
     cos: Array,
@@ -86,45 +86,45 @@ def rotate_by(
     outs: Sequence[Array] | None,
 ) -> Sequence[Array]:
     """Rotate each x by given cosines and sines."""
-    results = native.rotate_by(backend, interleaved, xs, cos, sin, axis, outs)
+    results = native.rotate_by(adapter, interleaved, xs, cos, sin, axis, outs)
     if results is not None:
         return tuple(results)
-    cos, sin = (beside_tokens(backend, array, xs[0], axis, 1) for array in (cos, sin))
-    return _deliver(backend, combine.rotate(backend, interleaved, xs, cos, sin, axis), outs)
+    cos, sin = (beside_tokens(adapter, array, xs[0], axis, 1) for array in (cos, sin))
+    return _deliver(adapter, combine.rotate(adapter, interleaved, xs, cos, sin, axis), outs)
 
 
 def beside_tokens(
-    backend: Backend, positions: Span | Array, x: Array, axis: int, columns: int = 0
+    adapter: Adapter, positions: Span | Array, x: Array, axis: int, columns: int = 0
 ) -> Span | Array:
     """Divide positions among devices as x's tokens are, so that each builds only its own rows.
 
     `columns` is not zero where each position has a last axis of its own.
     """
-    if not backend.sharded(x):
+    if not adapter.sharded(x):
         return positions
     if isinstance(positions, Span):
-        return backend.arange(positions.start, positions.length, x, axis)
-    if backend_of(positions) is not backend:
+        return adapter.arange(positions.start, positions.length, x, axis)
+    if adapter_of(positions) is not adapter:
         return positions
     if positions.ndim == (2 if columns else 1):
-        return backend.spread(positions, x, [axis])
+        return adapter.spread(positions, x, [axis])
     batch = None if positions.shape[0] == 1 else combine.batch_axis(axis)
-    return backend.spread(positions, x, [batch, axis])
+    return adapter.spread(positions, x, [batch, axis])
 
 
 def _deliver(
-    backend: Backend, results: Sequence[Array], outs: Sequence[Array] | None
+    adapter: Adapter, results: Sequence[Array], outs: Sequence[Array] | None
 ) -> Sequence[Array]:
     if outs is None:
         return results
-    return [backend.assign(out, result) for out, result in zip(outs, results, strict=True)]
+    return [adapter.assign(out, result) for out, result in zip(outs, results, strict=True)]
 
 
 def check_range(positions: Array) -> None:
     """Refuse positions past 2^53, where they can be read at no cost."""
-    backend = backend_of(positions)
-    if backend.on_host(positions):
-        values = backend.to_numpy(positions)
+    adapter = adapter_of(positions)
+    if adapter.is_on_cpu(positions):
+        values = adapter.to_numpy(positions)
         if values.dtype.kind not in "iu":
             values = values[np.isfinite(values)]
         if values.size:

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from posenc._backends.base import Array, Backend
-from posenc._backends.numpy import NUMPY, host_constants
+from posenc._arrays.base import Adapter, Array
+from posenc._arrays.numpy import NUMPY, host_constants
 from posenc._errors import InvalidTypeError
 
 
@@ -51,7 +51,7 @@ def _iota(length: int, sharding: Any, *, traced: bool) -> Array:
     return jax.lax.with_sharding_constraint(jnp.arange(length), sharding)
 
 
-class Jax(Backend):
+class Jax(Adapter):
     name = "JAX"
     xp = jnp
 
@@ -75,7 +75,9 @@ class Jax(Backend):
         if not self.has_float64(like) and not -(2**31) <= start < 2**31 - max(length - 1, 0):
             return NUMPY.arange(start, length, None)
         if axis is not None and self.sharded(like):
-            return _iota(length, _following(like, [axis]), traced=not self.known(like)) + start
+            return (
+                _iota(length, _following(like, [axis]), traced=not self.is_concrete(like)) + start
+            )
         return self.move(jnp.arange(length) + start, like)
 
     def constants(
@@ -88,12 +90,12 @@ class Jax(Backend):
     def check_writable(self, out: Array) -> None:
         raise InvalidTypeError("out cannot be a JAX array, which is immutable; leave it out")
 
-    def known(self, array: Array) -> bool:
+    def is_concrete(self, array: Array) -> bool:
         return not isinstance(array, jax.core.Tracer)
 
-    def on_host(self, array: Array) -> bool:
+    def is_on_cpu(self, array: Array) -> bool:
         return (
-            self.known(array)
+            self.is_concrete(array)
             and array.is_fully_addressable
             and all(device.platform == "cpu" for device in array.devices())
         )
@@ -108,7 +110,7 @@ class Jax(Backend):
         if not self.sharded(like):
             return array
         sharding = _following(like, axes)
-        if self.known(like) and self.known(array):
+        if self.is_concrete(like) and self.is_concrete(array):
             return jax.device_put(array, sharding)
         if sharding.mesh.explicit_axes:
             return jax.sharding.reshard(array, sharding)
@@ -121,7 +123,12 @@ class Jax(Backend):
         return _jitted(function, 1 + len(arguments))(self, *arguments, positions)
 
     def move(self, array: Array, like: Array) -> Array:
-        if self.known(like) and self.known(array) and like.committed and len(like.devices()) == 1:
+        if (
+            self.is_concrete(like)
+            and self.is_concrete(array)
+            and like.committed
+            and len(like.devices()) == 1
+        ):
             return jax.device_put(array, next(iter(like.devices())))
         return array
 
