@@ -1,4 +1,4 @@
-"""Where posenc may write, and files and folders that are written whole or not at all."""
+"""Checks on where posenc may write, and atomic writing of files and folders."""
 
 import contextlib
 import errno
@@ -15,62 +15,54 @@ from posenc._errors import InvalidValueError
 
 _Path = str | os.PathLike[str]
 
-_CACHED_REPOSITORY = re.compile("(models|datasets|spaces|kernels)--.+")
-# As many links as Linux follows.
-_MAX_LINKS = 40
+_MAX_LINKS = 40  # Linux follows at most this many symbolic links in one path.
 
 
 def check_destination(path: _Path, size: int = 0, *, source: _Path | None = None) -> Path:
-    """Return the real path of a file to write, refusing one that cannot take `size` bytes.
+    """Check that a file of `size` bytes can be written at `path`, and return its real path.
 
-    `source` is the file or folder that the command reads. A new file may be put into that folder,
-    but none of its files is replaced through a link.
+    `path` may not be `source`, the file or folder being read, or a link to a file inside it.
     """
-    target = _outside_the_cache(path)
+    target = _resolve_outside_cache(path)
     if source is not None and target.exists():
         origin = Path(os.path.expanduser(source))
         if _is_same(target, origin) or (os.path.islink(path) and is_inside(target, origin)):
-            raise InvalidValueError(
-                f"cannot write {path}: that would change the source, {source}; give another name"
-            )
+            raise _cannot_write(path, f"that would change the source, {source}; give another name")
     if target.is_dir():
-        raise InvalidValueError(f"cannot write {path}: it is a folder; give a file name")
+        raise _cannot_write(path, "it is a folder; give a file name")
     if os.path.lexists(target) and not target.is_file():
-        raise InvalidValueError(f"cannot write {path}: it is not a regular file")
+        raise _cannot_write(path, "it is not a regular file")
     if target.exists() and not os.access(target, os.W_OK):
-        raise InvalidValueError(f"cannot write {path}: it is read-only; give another name")
-    _check_room(path, target.parent, size)
+        raise _cannot_write(path, "it is read-only; give another name")
+    _check_space(path, target.parent, size)
     return target
 
 
 def check_new_folder(path: _Path, size: int = 0, *, sources: Iterable[Path] = ()) -> Path:
-    """Return the real path of a folder to write: new or empty, and inside none of `sources`."""
-    target = _outside_the_cache(path)
+    """Like `check_destination`, for a folder. It must be new or empty, and outside `sources`."""
+    target = _resolve_outside_cache(path)
     for source in sources:
         if is_inside(target.parent, source):
-            raise InvalidValueError(
-                f"cannot write {path}: it is inside the source, {source}; give a folder outside it"
+            raise _cannot_write(
+                path, f"it is inside the source, {source}; give a folder outside it"
             )
     _staging.clear_abandoned(target.parent)
-    if os.path.lexists(target) and not _staging.is_vacant(target):
+    if os.path.lexists(target) and not _staging.is_empty(target):
         raise InvalidValueError(f"{path} exists; give a new folder, or an empty one")
-    _check_room(path, target if target.exists() else target.parent, size)
+    _check_space(path, target if target.exists() else target.parent, size)
     return target
 
 
 def is_inside(path: Path, folder: Path) -> bool:
-    """Whether `path` is `folder` or lies in it, by whatever links or spelling either is named."""
+    """Whether `path` is `folder` or is inside it, even if either is named through a link."""
     real = Path(os.path.realpath(path))
     return any(_is_same(each, folder) for each in (real, *real.parents))
 
 
 @contextlib.contextmanager
 def atomic_write(path: _Path, size: int = 0) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` only if the block ends without an exception.
-
-    `size` is the least number of bytes that will be written, where that is known.
-    """
-    with _naming_errors(path):
+    """Open a new file that replaces `path` only if the block ends without an exception."""
+    with _explaining_errors(path):
         target = check_destination(path, size)
         with _staging.stage(target.parent) as stage:
             with open(stage.partial, "xb") as file:
@@ -79,42 +71,44 @@ def atomic_write(path: _Path, size: int = 0) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            # A rename, unlike a write in place, leaves other hard links to the old file alone.
+            # Unlike writing in place, renaming leaves other hard links to the old file unchanged.
             os.replace(stage.partial, target)
 
 
 @contextlib.contextmanager
 def atomic_folder(path: _Path, *, last: str) -> Iterator[Path]:
-    """Give a folder that takes the name `path` only if the block ends without an exception.
+    """Yield a new folder that is renamed to `path` only if the block ends without an exception.
 
-    An empty folder that cannot be replaced is filled instead, and gets the entry `last` last.
+    An empty folder that cannot be replaced is filled instead, ending with the entry named `last`.
     """
-    with _naming_errors(path):
+    with _explaining_errors(path):
         target = check_new_folder(path)
-        fill = target.exists() and not _is_replaceable(target)
-        with _staging.stage(target if fill else target.parent) as stage:
+        in_place = target.exists() and not _is_replaceable(target)
+        with _staging.stage(target if in_place else target.parent) as stage:
             stage.partial.mkdir()
-            if target.exists() and not fill:
+            if target.exists() and not in_place:
                 shutil.copystat(target, stage.partial)
             yield stage.partial
-            if fill:
+            if in_place:
                 stage.move_out(last)
             else:
                 os.replace(stage.partial, target)
 
 
+def _cannot_write(path: _Path, reason: str) -> InvalidValueError:
+    return InvalidValueError(f"cannot write {path}: {reason}")
+
+
 @contextlib.contextmanager
-def _naming_errors(path: _Path) -> Iterator[None]:
+def _explaining_errors(path: _Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InvalidValueError(
-            f"cannot write {path}: {error.strerror or error}; nothing was changed"
-        ) from error
+        raise _cannot_write(path, f"{error.strerror or error}; nothing was changed") from error
 
 
-def _outside_the_cache(path: _Path) -> Path:
-    """The real path, unless it or any link on the way to it is in a cache of the hub."""
+def _resolve_outside_cache(path: _Path) -> Path:
+    """Return the real path. Refuse it if it, or a link on the way, is in a Hugging Face cache."""
     places, step = [Path(os.path.abspath(path))], Path(path)
     for _ in range(_MAX_LINKS):
         if not os.path.islink(step):
@@ -123,22 +117,19 @@ def _outside_the_cache(path: _Path) -> Path:
         step = step.parent / os.readlink(step)
     target = Path(os.path.realpath(path))
     if any(_is_cache(folder) for place in (*places, target) for folder in (place, *place.parents)):
-        raise InvalidValueError(
-            f"cannot write {path}: it leads into the hub's cache, which must match the hub; write "
-            "somewhere else"
-        )
+        reason = "it leads into the hub's cache, which must match the hub; write somewhere else"
+        raise _cannot_write(path, reason)
     return target
 
 
 def _is_cache(folder: Path) -> bool:
-    # A cache is known by its layout, because any program can keep one anywhere with `cache_dir`.
-    if _CACHED_REPOSITORY.fullmatch(folder.name):
+    # A cache is recognised by its layout, because a program can put one anywhere with `cache_dir`.
+    if re.fullmatch("(models|datasets|spaces|kernels)--.+", folder.name):
         return os.path.isdir(folder / "snapshots")
-    if folder.name in ("blobs", "refs", "snapshots") and all(
-        os.path.isdir(folder.with_name(name)) for name in ("blobs", "snapshots")
-    ):
+    siblings = (folder.parent / "blobs", folder.parent / "snapshots")
+    if folder.name in ("blobs", "refs", "snapshots") and all(map(os.path.isdir, siblings)):
         return True
-    # The default cache as a whole, and the blobs that the repositories of any cache share.
+    # This covers the default cache's root, and the blobs folder that a cache's repositories share.
     root = {"hub": folder, "blobs": folder.parent}.get(folder.name)
     return root is not None and any(root.glob("*--*/snapshots"))
 
@@ -147,28 +138,22 @@ def _is_same(a: Path, b: Path) -> bool:
     return os.path.exists(a) and os.path.exists(b) and os.path.samefile(a, b)
 
 
-def _check_room(path: _Path, folder: Path, size: int) -> None:
+def _check_space(path: _Path, folder: Path, size: int) -> None:
     if not folder.is_dir():
-        raise InvalidValueError(
-            f"cannot write {path}: the folder {Path(path).parent} does not exist; create it first"
-        )
+        raise _cannot_write(path, f"the folder {Path(path).parent} does not exist; create it first")
     if not os.access(folder, os.W_OK):
-        raise InvalidValueError(
-            f"cannot write {path}: the folder {folder} is read-only; write elsewhere"
-        )
+        raise _cannot_write(path, f"the folder {folder} is read-only; write elsewhere")
     if size > (free := shutil.disk_usage(folder).free):
-        raise InvalidValueError(
-            f"cannot write {path}: it needs {size:,} bytes and the disk has {free:,} free; "
-            "write less, or write elsewhere"
-        )
+        reason = f"it needs {size:,} bytes and the disk has {free:,} free"
+        raise _cannot_write(path, f"{reason}; write less, or write elsewhere")
 
 
 def _is_replaceable(folder: Path) -> bool:
-    """Whether a new folder can be renamed over this empty one, with nothing lost."""
+    """Whether a new folder can be renamed over this empty one without harm."""
     if sys.platform == "win32" or os.path.ismount(folder) or _is_same(folder, Path()):
         return False
     try:
-        # `ismount` misses a bind mount. Linux refuses a move across one before it seeks the file.
+        # `ismount` misses bind mounts. Linux reports a move across one even for a missing file.
         os.rename(folder / ".posenc-absent", folder.parent / ".posenc-absent")
     except OSError as error:
         if error.errno == errno.EXDEV:

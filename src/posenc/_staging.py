@@ -1,8 +1,7 @@
-"""The hidden place where a file or a folder is written before it gets its name.
+"""Hidden temporary paths, where a file or folder is written before it gets its final name.
 
-A stage is two entries with one random stem: `.posenc-*.partial`, the file or folder itself, and
-`.posenc-*.lock`, which its writer keeps locked. The system drops the lock of a killed process, so
-the next writer in that folder can tell what was abandoned from what is still being written.
+A stage is two entries with the same random stem: the writer creates `.posenc-*.partial`, and holds
+a lock on `.posenc-*.lock`. A killed process loses its lock, which marks its stage as abandoned.
 """
 
 import contextlib
@@ -13,64 +12,54 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 PREFIX = ".posenc-"
 
 
-@dataclass(frozen=True)
 class Stage:
-    """`partial` does not exist yet. The writer makes it as usual, so the umask sets its mode."""
-
-    lock: Path
-    # Windows lets only the handle that holds a lock read or write the file.
-    handle: int
-
-    @property
-    def partial(self) -> Path:
-        return self.lock.with_suffix(".partial")
+    def __init__(self, lock: Path, handle: int) -> None:
+        # The descriptor is kept because, on Windows, no other can read or write a locked file.
+        self.lock, self.handle, self.partial = lock, handle, lock.with_suffix(".partial")
 
     def move_out(self, last: str) -> None:
-        """Move the entries of the partial folder up beside it, ending with the one named `last`."""
+        """Move the partial folder's entries into its parent, ending with the one named `last`."""
         if set(self.lock.parent.iterdir()) != {self.lock, self.partial}:
             raise OSError(errno.ENOTEMPTY, os.strerror(errno.ENOTEMPTY))
         entries = sorted(self.partial.iterdir(), key=lambda entry: entry.name == last)
-        # These moves are not one step, so the lock lists them for whoever has to undo them.
+        # The moves are not atomic, so they are listed in the lock file for `discard` to undo.
         with open(self.handle, "w", closefd=False) as file:
             json.dump([_identity(entry) for entry in entries], file)
         for entry in entries:
             entry.rename(self.lock.with_name(entry.name))
 
     def discard(self) -> None:
-        """Remove the stage, and whatever an unfinished `move_out` has moved."""
+        """Remove the stage, and any entries that an interrupted `move_out` has already moved."""
         try:
             if self.partial.is_dir() and any(self.partial.iterdir()):
-                for entry in self._moved():
-                    entry.rename(self.partial / entry.name)
+                self._undo_moves()
             _remove(self.partial)
         finally:
             os.close(self.handle)
         self.lock.unlink(missing_ok=True)
 
-    def _moved(self) -> list[Path]:
+    def _undo_moves(self) -> None:
         os.lseek(self.handle, 0, os.SEEK_SET)
-        try:
-            with open(self.handle, closefd=False) as file:
-                moves = json.load(file)
-        except ValueError:  # The list is complete before the first move.
-            return []
-        return [entry for entry in self.lock.parent.iterdir() if _identity(entry) in moves]
+        # If the list is incomplete, nothing has been moved yet.
+        with contextlib.suppress(ValueError), open(self.handle, closefd=False) as file:
+            moves = json.load(file)
+            for entry in [each for each in self.lock.parent.iterdir() if _identity(each) in moves]:
+                entry.rename(self.partial / entry.name)
 
 
 @contextlib.contextmanager
 def stage(folder: Path) -> Iterator[Stage]:
-    """A stage in `folder`, which is discarded when the block ends."""
+    """Create a stage in `folder`, and discard it when the block ends."""
     clear_abandoned(folder)
     handle, name = tempfile.mkstemp(".lock", PREFIX, folder)
     new = Stage(Path(name), handle)
     try:
-        # A file system without locks refuses them to `clear_abandoned` too.
+        # On a file system without locks, `clear_abandoned` cannot lock either, and skips the stage.
         with contextlib.suppress(OSError):
             _lock(handle, wait=True)
         yield new
@@ -80,7 +69,7 @@ def stage(folder: Path) -> Iterator[Stage]:
 
 
 def clear_abandoned(folder: Path) -> None:
-    """Discard the user's stages in `folder` whose writers are dead."""
+    """Discard this user's stages in `folder` whose writing process has ended."""
     for lock in list(folder.glob(f"{PREFIX}*.lock")):
         with contextlib.suppress(OSError), open(lock, "r+b") as file:
             # In a shared folder, another user's list of moves could name our files.
@@ -88,15 +77,14 @@ def clear_abandoned(folder: Path) -> None:
                 continue
             _lock(file.fileno(), wait=False)
             abandoned = Stage(lock, os.dup(file.fileno()))
-            # Windows cannot remove a file that is open.
-            file.close()
+            file.close()  # Windows cannot remove a file that is open.
             abandoned.discard()
 
 
-def is_vacant(folder: Path) -> bool:
-    """Whether `folder` is a folder that is empty once its abandoned stages are discarded."""
+def is_empty(folder: Path) -> bool:
+    """Discard the abandoned stages in `folder`, and return whether it is then an empty folder."""
     clear_abandoned(folder)
-    # Older releases took no lock.
+    # Older releases of posenc left partial files without a lock file.
     for partial in list(folder.glob(f"{PREFIX}*.partial")):
         if not partial.with_suffix(".lock").exists():
             _remove(partial)
@@ -104,7 +92,7 @@ def is_vacant(folder: Path) -> bool:
 
 
 def _identity(entry: Path) -> list[str | int]:
-    # With the time, a file that someone has since put there or edited is not taken for ours.
+    # The modification time keeps a file that someone has since replaced or edited from matching.
     return [entry.name, entry.lstat().st_mtime_ns]
 
 
