@@ -1,1 +1,1 @@
-"""Readers of what models are saved as: configs, GGUF headers, tensors and tables."""
+"""Reading the files that models are saved in: configs, GGUF headers, tensors and tables."""

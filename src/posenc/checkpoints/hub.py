@@ -1,4 +1,4 @@
-"""A model on the Hugging Face hub, read at one commit."""
+"""Reading the files of a model on the Hugging Face hub, all from the same commit."""
 
 import functools
 import time
@@ -14,22 +14,22 @@ from posenc.checkpoints.tables.tensor import ByteReader, file_reader
 
 T = TypeVar("T")
 
-# Rows are asked for one at a time, and a request costs far more than these bytes do.
-_BLOCK = 2**21
-# Seconds before each further try, as in `hf_hub_download`.
-_WAITS = (1, 2, 4, 8, 8)
+# Callers read one row at a time. Fetching a block of this size costs far less than another request.
+_BLOCK_BYTES = 2**21
+# The wait before each retry, as in `hf_hub_download`.
+_RETRY_SECONDS = (1, 2, 4, 8, 8)
 
 
 @dataclass
 class HubModel:
-    """A folder of a model's repository. The first request fixes the commit for all that follow.
+    """A folder of a model's repository. The first request pins the commit for later ones.
 
     Attributes:
         name: What the user typed.
         repository: The id alone, such as "openai/whisper-tiny".
         revision: The branch, tag or commit, where one was named.
         subfolder: The folder in the repository, or "". File names are relative to it.
-        unlisted: Why the hub gave no list of files, where `files` has only those in the cache.
+        unlisted: The error from listing the files, if that failed and `files` has only cached ones.
     """
 
     name: str
@@ -40,13 +40,13 @@ class HubModel:
     _commit: str | None = field(default=None, compare=False)
 
     def fetch(self, file_name: str) -> Path:
-        """The path of one file in the local cache, downloaded if need be."""
+        """Return the path of a file in the local cache, downloading the file if necessary."""
         client, file = self._client, self._in_repository(file_name)
         revision = self._commit or self.revision
 
         def download() -> Path:
             if self._commit is None and self._cached(file_name) is None:
-                # Without a network this fails at once, where a download would retry for 23 s.
+                # Without a network this request fails at once. A download would retry for 23 s.
                 try:
                     client.get_hf_file_metadata(
                         client.hf_hub_url(self.repository, file, revision=revision)
@@ -56,14 +56,14 @@ class HubModel:
                         raise
             return Path(client.hf_hub_download(self.repository, file, revision=revision))
 
-        path = self._ask(download, file_name)
+        path = self._request(download, file_name)
         # The path is snapshots/COMMIT/FILE.
         self._commit = path.parents[file.count("/")].name
         return path
 
     @functools.cached_property
     def files(self) -> dict[str, int]:
-        """The size of every file. Where the hub does not list them, those that the cache has."""
+        """The size of each file by name. If the hub cannot list them, only the cached files."""
         try:
             sizes = self._listing()
         except InvalidValueError as error:
@@ -73,18 +73,19 @@ class HubModel:
         return {name[len(prefix) :]: sizes[name] for name in sizes if name.startswith(prefix)}
 
     def reader(self, file_name: str) -> ByteReader:
-        """A reader of one of `files`, which fetches only the parts that it is asked for."""
+        """Return a reader for one of `files` that downloads only the requested byte ranges."""
         if cached := self._cached(file_name):
             return file_reader(cached)
-        path = f"{self._info.id}@{self._commit}/{self._in_repository(file_name)}"
-        open_file = functools.partial(self._file_system.open, path, block_size=_BLOCK)
-        # The library would take the whole file, from a server that ignores ranges, for the part.
-        if len(self._ask(lambda: open_file(cache_type="none").read(1), file_name)) > 1:
+        path = f"{self._model_info.id}@{self._commit}/{self._in_repository(file_name)}"
+        open_file = functools.partial(self._file_system.open, path, block_size=_BLOCK_BYTES)
+        # If the server ignores ranges, huggingface_hub would mistake the whole file for the
+        # requested range. Reading one byte detects such a server.
+        if len(self._request(lambda: open_file(cache_type="none").read(1), file_name)) > 1:
             raise InvalidValueError(
                 f"the hub did not send the part of {self.name}/{file_name} that was asked for; "
                 "download the file and give its path"
             )
-        file = self._ask(lambda: open_file(cache_type="blockcache"), file_name)
+        file = self._request(lambda: open_file(cache_type="blockcache"), file_name)
 
         def read(offset: int, size: int) -> bytes:
             file.seek(offset)
@@ -93,12 +94,14 @@ class HubModel:
                 raise EOFError("its reply was cut short")
             return data
 
-        return lambda offset, size: self._ask(lambda: read(offset, size), file_name)
+        return lambda offset, size: self._request(lambda: read(offset, size), file_name)
 
     def _listing(self) -> dict[str, int]:
-        self._commit = self._info.sha
-        tree = functools.partial(self._client.HfApi().list_repo_tree, self._info.id, recursive=True)
-        entries = self._ask(lambda: list(tree(revision=self._commit)), "weights")
+        self._commit = self._model_info.sha
+        tree = functools.partial(
+            self._client.HfApi().list_repo_tree, self._model_info.id, recursive=True
+        )
+        entries = self._request(lambda: list(tree(revision=self._commit)), "weights")
         return {entry.path: entry.size for entry in entries if hasattr(entry, "size")}
 
     def _cached_listing(self, error: InvalidValueError) -> dict[str, int]:
@@ -108,7 +111,7 @@ class HubModel:
                     self.repository,
                     revision=self._commit or self.revision,
                     local_files_only=True,
-                    # Or else it would insist that the cache has every file.
+                    # Without this, the call fails unless the cache has every file.
                     ignore_patterns="*",
                 )
             )
@@ -127,31 +130,33 @@ class HubModel:
     def _in_repository(self, file_name: str) -> str:
         return str(PurePosixPath(self.subfolder, file_name))
 
-    def _ask(self, request: Callable[[], T], file_name: str) -> T:
-        """Make a request, and turn its failure into a message.
+    def _request(self, request: Callable[[], T], file_name: str) -> T:
+        """Make a request, and turn a failure into an error that explains it.
 
-        The library retries some of its requests and not others. A failure that it has not already
-        spent that time on is retried here.
+        huggingface_hub retries only some of its requests. A temporary failure is retried here,
+        unless huggingface_hub has already used up the time allowed for retries.
         """
-        waits, deadline = list(_WAITS), time.monotonic() + sum(_WAITS)
+        waits, deadline = list(_RETRY_SECONDS), time.monotonic() + sum(_RETRY_SECONDS)
         while True:
             try:
                 return request()
             except Exception as error:  # The hub's errors and its HTTP client's share no base.
                 if not (waits and is_temporary(error) and time.monotonic() < deadline):
-                    raise InvalidValueError(explain(self, file_name, error)) from error
+                    raise InvalidValueError(
+                        explain(error, file_name, self.name, self.revision, self.subfolder)
+                    ) from error
             time.sleep(waits.pop(0))
 
     @functools.cached_property
-    def _info(self) -> Any:
-        """The commit, and the full id, which `HfFileSystem` needs where "gpt2" was typed."""
+    def _model_info(self) -> Any:
+        """The commit and the full id. `HfFileSystem` does not accept a short id such as "gpt2"."""
         request = functools.partial(
             self._client.HfApi().model_info,
             self.repository,
             revision=self._commit or self.revision,
             timeout=self._client.constants.HF_HUB_ETAG_TIMEOUT,
         )
-        return self._ask(request, "weights")
+        return self._request(request, "weights")
 
     @functools.cached_property
     def _file_system(self) -> Any:

@@ -1,17 +1,14 @@
-"""What a failed request to the hub means."""
+"""Messages for failed requests to the Hugging Face hub."""
 
 import errno
-from typing import TYPE_CHECKING
 
 from posenc._extras import require
 
-if TYPE_CHECKING:
-    from posenc.checkpoints.hub import HubModel
-
 _TEMPORARY_STATUSES = (408, 429, 500, 502, 503, 504)
-# A reply that was cut off. These go by name, since the HTTP client depends on the hub's release.
+# The errors for a reply that was cut off. They are matched by name, because different releases of
+# huggingface_hub use different HTTP clients.
 _CUT_OFF = ("RemoteProtocolError", "ReadError", "ChunkedEncodingError")
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def is_temporary(error: Exception) -> bool:
@@ -20,10 +17,16 @@ def is_temporary(error: Exception) -> bool:
     return _status(cause) in _TEMPORARY_STATUSES or type(cause).__name__ in _CUT_OFF
 
 
-def explain(model: "HubModel", file_name: str, error: Exception) -> str:
-    """The cause and the way out. Until the hub is seen to have it, a name may be a path's typo."""
+def explain(
+    error: Exception, file_name: str, name: str, revision: str | None, subfolder: str
+) -> str:
+    """Say why a request for a file of the model `name` failed, and what the user can do.
+
+    Unless the hub has confirmed that the model exists, `name` may be a mistyped path, so the
+    message also says that there is no such file or folder.
+    """
     errors = require("huggingface_hub.errors", "reading from the hub")
-    name, revision, cause = model.name, model.revision, _cause(error)
+    cause = _cause(error)
     status, local = _status(cause), f"{name} is not a file or folder"
     instead = f"give the path of its {file_name}"
     if _is_bad_token(cause):
@@ -44,9 +47,9 @@ def explain(model: "HubModel", file_name: str, error: Exception) -> str:
             "org/name/subfolder, or download the file to read and give its path"
         )
     if status in (401, 404) or isinstance(cause, errors.HFValidationError):
-        # A mirror of the hub may answer 404 without saying which part it lacks.
+        # A mirror of the hub may answer 404 without saying what it is that it lacks.
         is_vague = not isinstance(cause, errors.RepositoryNotFoundError)
-        parts = {"model": True, "revision": revision, "subfolder": model.subfolder}
+        parts = {"model": True, "revision": revision, "subfolder": subfolder}
         what = " or ".join(part for part in parts if parts[part]) if is_vague else "model"
         return (
             f"{local}, and the hub has no such {what} that you may read; check the spelling, or "
@@ -61,7 +64,7 @@ def explain(model: "HubModel", file_name: str, error: Exception) -> str:
                 f"spelling and your token's permissions, or {instead}"
             )
         return f"{local}, and the hub answered with {reply}; try again later, or {instead}"
-    if isinstance(cause, OSError) and (cause.filename or cause.errno in _NO_ROOM):
+    if isinstance(cause, OSError) and (cause.filename or cause.errno in _DISK_FULL):
         cache = require("huggingface_hub.constants", "reading from the hub").HF_HUB_CACHE
         return (
             f"{local}, and the hub's cache cannot be used ({cause.filename or cache}: "
@@ -91,7 +94,7 @@ def _is_bad_token(cause: BaseException) -> bool:
         return cause.object.startswith("Bearer ")
     if _status(cause) != 401:
         return False
-    # The hub also answers 401 for a model that it will not show, but only to a request without one.
+    # The hub also answers 401 for a private or missing model, but only if the request has no token.
     response = cause.response  # type: ignore[attr-defined]
     has_token = "authorization" in response.request.headers
     return has_token and response.headers.get("X-Error-Code") != "RepoNotFound"

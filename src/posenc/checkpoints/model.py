@@ -1,4 +1,4 @@
-"""How one model encodes positions."""
+"""The description of how one model encodes positions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,13 +11,15 @@ from posenc.schemes.rope import RoPE
 from posenc.schemes.sinusoidal import Sinusoidal
 from posenc.schemes.t5 import T5Buckets
 
+# The classes that `read_config` can return. The result names them, and not their private base, so
+# that users see public types. Code that accepts any scheme is annotated with `Scheme`.
 AnyScheme = RoPE | Sinusoidal | Learned | ALiBi | T5Buckets
 
-# The name of a model's scheme where its layers need no telling apart.
+# The name of the scheme in a model that has only one.
 MAIN = "main"
 
-# What a guess is about: the whole family, where the text model's keys stand, which length the
-# stated one is, or another value.
+# What an assumption concerns: the model's family, the section of the config that holds the text
+# model's keys, whether the stated length is before or after scaling, or any other value.
 Topic = Literal["family", "section", "length", "value"]
 
 _MOST_LISTED = 20
@@ -25,28 +27,30 @@ _MOST_LISTED = 20
 
 @dataclass(frozen=True)
 class ModelPositions:
-    """The result of `read_config`.
+    """How a model encodes positions. This is the result of `read_config`.
 
     Attributes:
-        model_type: The family that the source names, if any.
-        schemes: Each scheme by name: "main", a layer type such as "sliding_attention", or a part
-            such as "encoder" or "vision". Empty where the model has no positions, or where they
-            are not understood.
-        layers: For each layer of the text model, an encoder's first, the name of its scheme or
-            None. A table that is added to the input counts for every layer.
-        trained_length: The length before any scaling, where the source gives one.
-        extended_length: The length that a scaling reaches; None without one.
+        model_type: The model family that the source names, or None.
+        schemes: The model's schemes by name. A name is "main", a layer type such as
+            "sliding_attention", or a part of the model such as "encoder" or "vision". It is empty
+            if the model has no positional encoding, or one that posenc does not understand.
+        layers: For each layer of the text model, the name of its scheme, or None if it has none. An
+            encoder's layers come before a decoder's. A table that is added to the input is listed
+            for every layer.
+        trained_length: The context length before any scaling, or None if the source gives none.
+        extended_length: The context length with the scaling, or None if there is no scaling.
         notes: Sentences for a person to read. A program should use the other attributes.
-        understood: False where posenc cannot describe the text model; `assumptions` says why.
-        verified: True where the family's rule is tested against the model's own code, nothing was
-            assumed, and every key about position was used.
+        understood: False if posenc cannot describe the text model; `assumptions` says why.
+        verified: True if posenc's rule for the family is tested against the model's own code,
+            nothing was assumed, and every key about positions was used.
         assumptions: One sentence for each guess, and for each part that is not understood.
-        unused_keys: The dotted path of each key that seems to be about position and was not used.
-        softmax_factor: What the text model multiplies its softmax scale by for the sake of
-            position, as DeepSeek does under YaRN.
+        unused_keys: The dotted path of each key that seems to be about positions but was not used.
+        softmax_factor: The factor by which the text model's RoPE scaling multiplies its softmax
+            scale, as in DeepSeek with YaRN. It is 1 for most models.
     """
 
-    # Pickles from earlier releases lack the later fields, so each of those has a plain default.
+    # Pickles from earlier releases lack the later fields, so each of those has a class-level
+    # default.
     model_type: str | None
     schemes: Mapping[str, AnyScheme]
     layers: tuple[str | None, ...] = ()
@@ -54,26 +58,28 @@ class ModelPositions:
     extended_length: int | None = None
     notes: tuple[str, ...] = ()
     understood: bool = True
-    # The names that belong to other parts, such as a vision tower, and each name's trained length.
+    # The names of the schemes outside the text model, such as a vision tower's.
     _others: frozenset[str] = field(default=frozenset(), repr=False)
+    # The trained length of each scheme, by name.
     _lengths: Mapping[str, int | None] = field(default_factory=dict, repr=False)
     verified: bool = False
     assumptions: tuple[str, ...] = ()
     unused_keys: tuple[str, ...] = ()
     softmax_factor: float = 1.0
-    # The notes that repeat no assumption.
+    # The notes, without those that repeat an assumption.
     _remarks: tuple[str, ...] = field(default=(), repr=False)
     # Why the text model is not understood.
     _obstacle: str = field(default="", repr=False)
-    # What was guessed about the text model.
+    # The topics of the assumptions about the text model.
     _assumed: frozenset[Topic] = field(default=frozenset(), repr=False)
-    # What the model does beyond its schemes, and whether it is a tower that does so.
+    # What the model does with positions besides applying its schemes. Each entry holds whether it
+    # concerns a part other than the text model, and a description.
     _traits: frozenset[tuple[bool, str]] = field(default=frozenset(), repr=False)
-    # The path and the JSON value of each key that may bear on position.
+    # The path and the JSON value of each key that may affect positions.
     _keys: frozenset[tuple[str, str]] = field(default=frozenset(), repr=False, compare=False)
 
     def _doubts(self) -> tuple[str, ...]:
-        """A sentence for each thing that keeps the reading from being verified."""
+        """One sentence for each reason that `verified` is False."""
         if not self.unused_keys:
             return self.assumptions
         keys = first_few([key[:200] for key in self.unused_keys])
@@ -84,7 +90,16 @@ class ModelPositions:
         return {name: scheme for name, scheme in self.schemes.items() if name not in self._others}
 
     def only(self) -> AnyScheme:
-        """The text model's one scheme. None, or several, is an error that lists them."""
+        """Return the text model's scheme, for a model that has exactly one.
+
+        Returns:
+            The scheme of every layer that has one. Other parts, such as a vision tower, are
+            ignored.
+
+        Raises:
+            PosencError: If the text model has no scheme, has several different ones, or is not
+                understood. The message lists the schemes.
+        """
         own = self._own()
         if self.understood and len(set(own.values())) == 1:
             return next(iter(own.values()))
@@ -100,6 +115,6 @@ class ModelPositions:
 
 
 def first_few(items: list[str]) -> str:
-    """Items for a note, with a count of those past the first few."""
+    """Join the first few items for a message, and say how many more there are."""
     more = len(items) - _MOST_LISTED
     return ", ".join(items[:_MOST_LISTED]) + (f", and {more:,} more" if more > 0 else "")

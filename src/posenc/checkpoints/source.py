@@ -1,4 +1,4 @@
-"""The one answer to "what is this path or id?"."""
+"""Deciding what kind of thing a path or a hub id names."""
 
 import os
 import re
@@ -15,7 +15,8 @@ from posenc.checkpoints.text import FilePath
 CONFIG = "config.json"
 
 _LATER_SHARD = re.compile(r"-(?!00001)\d{5}-of-\d{5}\.gguf$")
-# The spelling of huggingface_hub. Its own parser is recent, and refuses an old id such as "gpt2".
+# The syntax of huggingface_hub. Its own parser is not used, because only recent releases have it
+# and it refuses an old id such as "gpt2".
 _HUB_ID = re.compile(
     r"(?P<repository>\w[\w.-]{0,95}(/\w[\w.-]{0,95})?)"
     r"(@(?P<revision>refs/(pr|convert)/[\w.-]+|\w[^/]*))?"
@@ -27,15 +28,15 @@ _FILE_NAME = re.compile(r".*\.(json|gguf|safetensors|np[yz]|[ct]sv|txt|bin|pth?|
 
 @dataclass(frozen=True)
 class Source:
-    """What a user has named.
+    """A file, a folder or a model on the hub, as named by the user.
 
     Attributes:
         name: What the user typed.
         kind: "hub" for a model on the hub, "model" for a folder with a config.json, "config" for
             any other JSON file, "gguf", "weights" for a file of weights with a config.json beside
             it, or "tensors" for any other file or folder of tensors.
-        path: The file or folder. It means nothing for a model on the hub.
-        hub: The model on the hub, for that kind. All that is read through it is of one commit.
+        path: The file or folder. It is unused for a model on the hub.
+        hub: The model, if `kind` is "hub". Everything read through it comes from the same commit.
     """
 
     name: str
@@ -44,7 +45,7 @@ class Source:
     hub: HubModel | None = field(default=None, compare=False)
 
     def config_path(self) -> Path:
-        """The config that this source stands for. From the hub, only that file is downloaded."""
+        """The path of the source's config. For a model on the hub, this downloads that one file."""
         if self.hub:
             return self.hub.fetch(CONFIG)
         if self.kind == "model":
@@ -60,7 +61,7 @@ class Source:
 
 
 def resolve(source: FilePath) -> Source:
-    """Decide what a path or a hub id is. This reads local files, and never asks the hub."""
+    """Classify a path or a hub id. This may read local files, but never contacts the hub."""
     name = os.fsdecode(source)
     if not name:
         raise InvalidValueError("source is empty; give a config.json, a model folder or a hub id")
@@ -78,15 +79,15 @@ def resolve(source: FilePath) -> Source:
         return Source(name, "gguf", path)
     if formats.is_weights(path) and os.path.lexists(path.with_name(CONFIG)):
         return Source(name, "weights", path)
-    return Source(name, "tensors" if formats.holds_tensors(path, file_format) else "config", path)
+    return Source(name, "tensors" if formats.has_tensors(path, file_format) else "config", path)
 
 
 def _hub_model(name: str) -> HubModel | None:
-    """The model that `name` stands for on the hub, or None where it is a path, mistyped or not."""
-    is_marked = name.startswith("hf://")
-    text = re.sub("^hf://(models/)?|/$", "", name) if is_marked else name
+    """The hub model that `name` refers to, or None if `name` looks like a local path."""
+    has_prefix = name.startswith("hf://")
+    text = re.sub("^hf://(models/)?|/$", "", name) if has_prefix else name
     match = _HUB_ID.fullmatch(text)
-    if is_marked and (not match or re.match("(datasets|spaces|buckets)/", text)):
+    if has_prefix and (not match or re.match("(datasets|spaces|buckets)/", text)):
         raise InvalidValueError(
             f"{name} is not a model on the hub; write hf://org/name, with @revision and "
             "/subfolder where needed"
@@ -94,9 +95,10 @@ def _hub_model(name: str) -> HubModel | None:
     if not match or os.path.lexists(name):
         return None
     revision, subfolder = match["revision"], match["subfolder"][1:]
-    # A folder named like an org must not hide its models, but a longer path in it is a typo.
+    # "org/name" is a hub id even if a local folder is called "org". A longer path that starts with
+    # an existing folder is more likely a mistyped path.
     is_in_a_folder = subfolder and not revision and os.path.isdir(name.partition("/")[0])
-    if not is_marked and (is_in_a_folder or _FILE_NAME.fullmatch(name)):
+    if not has_prefix and (is_in_a_folder or _FILE_NAME.fullmatch(name)):
         return None
     if _FILE_NAME.fullmatch(subfolder):
         raise InvalidValueError(
@@ -110,7 +112,7 @@ def _folder(name: str, path: Path) -> Source:
     if os.path.lexists(path / CONFIG):
         return Source(name, "model", path)
     files = sorted(file for file in path.glob("*.gguf") if not _LATER_SHARD.search(file.name))
-    # A projector file holds the vision tower of the model beside it.
+    # An mmproj file holds only the vision tower of the model in the same folder.
     files = [file for file in files if "mmproj" not in file.name] or files
     if len(files) > 1:
         names = ", ".join(file.name for file in files[:8])

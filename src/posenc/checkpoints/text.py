@@ -1,4 +1,4 @@
-"""Text and JSON files as people save them."""
+"""Reading text and JSON files in any common encoding, with clear errors for damaged ones."""
 
 import contextlib
 import json
@@ -19,8 +19,8 @@ FilePath = str | os.PathLike[str]
 _LFS_POINTER = b"version https://git-lfs"
 _JSON_LINES = re.compile(r"\s*[{\[].*[}\]] *\n\s*[{\[]")
 
-# What a file may be in. With more candidates, one accent in a Western text is often taken for a
-# letter of another code page.
+# The encodings that detection may choose from. With a longer list, a single accented letter in a
+# Western text is often mistaken for a letter of another code page.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "cp1252", "cp1251"),
     *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
@@ -32,7 +32,7 @@ _ENCODINGS = (
 def open_binary(path: FilePath) -> Iterator[BinaryIO]:
     """Open a regular file that is neither empty nor a Git LFS pointer."""
     try:
-        # Checked before opening, because opening a pipe can wait for ever.
+        # The type is checked before opening, because opening a pipe can block for ever.
         mode = os.stat(path).st_mode
     except FileNotFoundError:
         raise InvalidValueError(f"{path} does not exist; check the path") from None
@@ -57,7 +57,10 @@ def open_binary(path: FilePath) -> Iterator[BinaryIO]:
 
 
 def read_text(path: FilePath, limit: int) -> tuple[str, str]:
-    """The text of a file of at most `limit` bytes, with "\\n" for line ends, and its encoding."""
+    """Return the text of a file of at most `limit` bytes, and its encoding.
+
+    Every kind of line ending becomes a line feed.
+    """
     # Imported here, so that a command that reads no text starts sooner.
     import chardet
 
@@ -70,7 +73,8 @@ def read_text(path: FilePath, limit: int) -> tuple[str, str]:
             )
         data = file.read(size)
     found = chardet.detect(data, max_bytes=size, include_encodings=_ENCODINGS, compat_names=False)
-    # chardet names no encoding for what begins as a binary format does, even "BM25".
+    # chardet finds no encoding for text that starts like a binary format, such as "BM25" (a
+    # bitmap).
     encoding = found["encoding"] or "utf-8"
     try:
         text = data.decode(encoding)
@@ -85,17 +89,17 @@ def read_text(path: FilePath, limit: int) -> tuple[str, str]:
 
 
 def read_json(path: FilePath, limit: int = MAX_JSON_BYTES, *, lines: bool = False) -> Any:
-    """The JSON value in a file. A key that is given twice with different values is an error.
+    """Return the JSON value in a file. A key given twice with different values is an error.
 
-    With `lines`, a file that has one value on each line gives the list of them.
+    If `lines` is true, a JSON Lines file is accepted too, and gives the list of its values.
     """
     text, _ = read_text(path, limit)
     if lines and _JSON_LINES.match(text):
         text = "[" + re.sub(r"\n(?=.*\S)", ",\n", text.strip()) + "]"
     try:
-        value = json.loads(text, object_pairs_hook=_unambiguous, strict=False)
+        value = json.loads(text, object_pairs_hook=_object_without_conflicts, strict=False)
     except json.JSONDecodeError as error:
-        raise InvalidValueError(f"{path} {_fault(text, error)}") from None
+        raise InvalidValueError(f"{path} {_describe_json_error(text, error)}") from None
     except RecursionError:
         raise _too_deep(path) from None
     except InvalidValueError as error:
@@ -107,7 +111,7 @@ def read_json(path: FilePath, limit: int = MAX_JSON_BYTES, *, lines: bool = Fals
 
 
 def check_depth(value: Any, name: FilePath) -> None:
-    """Refuse data that is nested past the limit, as data that contains itself is."""
+    """Refuse data that is nested more than `MAX_DEPTH` levels deep, or that contains itself."""
     level = [value] if isinstance(value, (dict, list, tuple)) else []
     for _ in range(MAX_DEPTH):
         level = list(
@@ -122,7 +126,7 @@ def check_depth(value: Any, name: FilePath) -> None:
         raise _too_deep(name)
 
 
-def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _object_without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result = dict(pairs)
     if len(result) < len(pairs):
         for key, value in pairs:
@@ -134,7 +138,7 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def _fault(text: str, error: json.JSONDecodeError) -> str:
+def _describe_json_error(text: str, error: json.JSONDecodeError) -> str:
     body = text.strip()
     if not body:
         return "is empty; save or download it again"

@@ -1,1 +1,1 @@
-"""Stored tensors and tables, in each file format."""
+"""Reading and writing tensors and tables, with one module for each file format."""

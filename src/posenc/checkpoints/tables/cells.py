@@ -1,4 +1,4 @@
-"""The cells of a table in text: numbers, words, and what stands where a number was meant."""
+"""Parsing the cells of a text table, and telling numbers, words and damaged values apart."""
 
 import array
 import math
@@ -11,14 +11,14 @@ import numpy as np
 
 from posenc.checkpoints.tables.tensor import Values
 
-_SPELLINGS = str.maketrans({"−": "-", "–": "-", ",": ".", "\ufeff": None, "\u200b": None})
+_TO_PLAIN_NUMBER = str.maketrans({"−": "-", "–": "-", ",": ".", "\ufeff": None, "\u200b": None})
 # How people, R, pandas and spreadsheets write that a value is missing.
 _MISSING = re.compile(
     r"n/?a|<na>|[-+]?(nan|inf(inity)?)|null|none|missing|error|[-–—?.]+|#(n/a|[a-z/0]+[!?]|##+)",
     re.IGNORECASE,
 )
-# A decimal with something around it, as in "(0.5)", "0.5]", "tensor(0.5)" or "0.5 # remark".
-_WRAPPED = re.compile(r"([\w.]+\(|\W*)\d+[.,]\d*([eE][-+]?\d+)?[^\w#]*(#.*)?")
+# A decimal number with other text around it: "(0.5)", "0.5]", "tensor(0.5)" or "0.5 # remark".
+_DECORATED_NUMBER = re.compile(r"([\w.]+\(|\W*)\d+[.,]\d*([eE][-+]?\d+)?[^\w#]*(#.*)?")
 _LABEL_NAME = re.compile(
     r"#|((pos(ition)?|tok(en)?|word|label|row|(time)?step)s?[ _]?)?(ids?|idx|index)?|t(ime)?|text"
     r"|level_\d+|unnamed: [\d.]+",
@@ -31,7 +31,7 @@ class Row(NamedTuple):
 
     Attributes:
         line: The number of its line in the file.
-        numbers: The value of each cell, with NaN for a cell that is no number.
+        numbers: The value of each cell, with NaN for a cell that is not a number.
         texts: The text of each cell that is not a finite number, by its column.
         integers: Whether all of its numbers are written as integers, with no decimal point.
     """
@@ -54,7 +54,7 @@ def parse_row(line: int, cells: Sequence[str]) -> Row:
     try:
         numbers = array.array("d", map(float, cells))
     except ValueError:
-        numbers = array.array("d", (math.nan if n is None else n for n in map(as_number, cells)))
+        numbers = array.array("d", (math.nan if n is None else n for n in map(parse_number, cells)))
     texts = {}
     if not math.isfinite(sum(numbers)):
         texts = {i: cells[i].strip() for i, n in enumerate(numbers) if not math.isfinite(n)}
@@ -62,14 +62,18 @@ def parse_row(line: int, cells: Sequence[str]) -> Row:
     return Row(line, numbers, texts, integers)
 
 
-def as_number(cell: str) -> float | None:
-    """The value of a cell, which may have a decimal comma, a typeset minus or Excel's guard."""
+def parse_number(cell: str) -> float | None:
+    """Parse a cell, or return None if it is not a number.
+
+    The cell may have a decimal comma, a Unicode minus sign, or the quotes and "=" that make Excel
+    treat a number as text.
+    """
     if "_" in cell:
         return None
     try:
         return float(cell)
     except ValueError:
-        text = unicodedata.normalize("NFKC", cell).translate(_SPELLINGS).strip().strip("='\"")
+        text = unicodedata.normalize("NFKC", cell).translate(_TO_PLAIN_NUMBER).strip().strip("='\"")
     try:
         return float(text)
     except ValueError:
@@ -80,28 +84,28 @@ def is_missing(text: str) -> bool:
     return bool(_MISSING.fullmatch(text))
 
 
-def is_wrapped(text: str) -> bool:
-    return len(text) < 200 and bool(_WRAPPED.fullmatch(text))
+def is_decorated_number(text: str) -> bool:
+    return len(text) < 200 and bool(_DECORATED_NUMBER.fullmatch(text))
 
 
 def is_word(text: str) -> bool:
-    """Whether a cell's text can only be a name or a token, and not a value that went wrong."""
-    return bool(text) and not is_missing(text) and not is_wrapped(text)
+    """Whether a cell's text must be a name or a token, and cannot be a missing or damaged value."""
+    return bool(text) and not is_missing(text) and not is_decorated_number(text)
 
 
 def is_label_name(name: str) -> bool:
-    """Whether a column's name says that it holds positions or tokens. A blank name does."""
+    """Whether a column's name is blank, or says that the column holds positions or tokens."""
     return bool(_LABEL_NAME.fullmatch(name))
 
 
 def as_matrix(rows: Sequence[Row], width: int) -> Values:
-    """The first `width` numbers of each row, with NaN past the end of a shorter one."""
+    """Stack the first `width` numbers of each row, padding shorter rows with NaN."""
     matrix = np.full((len(rows), width), np.nan)
     for target, row in zip(matrix, rows, strict=True):
         target[: len(row.numbers)] = row.numbers[:width]
     return matrix
 
 
-def is_fraction(numbers: Values) -> Values:
-    fractions: Values = np.isfinite(numbers) & (numbers != np.rint(numbers))
-    return fractions
+def is_fractional(numbers: Values) -> Values:
+    fractional: Values = np.isfinite(numbers) & (numbers != np.rint(numbers))
+    return fractional

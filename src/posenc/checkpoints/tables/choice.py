@@ -1,4 +1,4 @@
-"""Which of a checkpoint's tensors are position tables."""
+"""Choosing the position tables among a checkpoint's tensors."""
 
 import difflib
 import re
@@ -13,14 +13,14 @@ _TABLE_NAME = re.compile(
     r"|(^|_)w?pe$|^(image_)?positions$",
     re.IGNORECASE,
 )
-# Tables by distance, and the layers that some models put after their table.
+# Relative and rotary encodings have similar names, but are not tables of absolute positions.
 _NOT_A_TABLE = re.compile(r"(^|[._/])rel(ative)?_|rotary", re.IGNORECASE)
-# The last part of a name, where it only says what kind of parameter this is.
-_LEAF = re.compile(r"[./](_?weights?|embeddings?|w|value)(:0)?$")
+# A last part of a name that only says what kind of parameter it is, such as ".weight".
+_PARAMETER_SUFFIX = re.compile(r"[./](_?weights?|embeddings?|w|value)(:0)?$")
 
 
 def position_tables(tensors: dict[str, Tensor]) -> list[Tensor]:
-    """The tensors with a position table's name, or else the file's one table under any name."""
+    """The tensors named like position tables, or else the only tensor that could be a table."""
     tables = [tensor for tensor in tensors.values() if _could_be_table(tensor)]
     named = [tensor for tensor in tables if named_as_table(tensor.name)]
     if len(tensors) == 1:
@@ -29,7 +29,10 @@ def position_tables(tensors: dict[str, Tensor]) -> list[Tensor]:
 
 
 def choose(tensors: dict[str, Tensor], name: str, source: object) -> Tensor:
-    """The tensor of that name, or the only one whose name holds it, position tables first."""
+    """Return the tensor called `name`, or else the only one whose name contains `name`.
+
+    Position tables are searched before the other tensors.
+    """
     if name in tensors:
         return tensors[name]
     if list(tensors) == [""]:
@@ -59,5 +62,5 @@ def _could_be_table(tensor: Tensor) -> bool:
 
 
 def named_as_table(name: str) -> bool:
-    own = re.split("[./]", _LEAF.sub("", name[-200:]))[-1]
+    own = re.split("[./]", _PARAMETER_SUFFIX.sub("", name[-200:]))[-1]
     return bool(_TABLE_NAME.search(own)) and not _NOT_A_TABLE.search(name)

@@ -1,4 +1,4 @@
-"""Tables in delimited text, as programs and spreadsheets save them."""
+"""Reading tables from CSV and other delimited text, as programs and spreadsheets save them."""
 
 import csv
 import itertools
@@ -11,35 +11,36 @@ import numpy as np
 from posenc import _checks
 from posenc._checks import total_memory
 from posenc._errors import InvalidValueError
-from posenc.checkpoints.tables.cells import Row, as_number, is_missing, parse_row
+from posenc.checkpoints.tables.cells import Row, is_missing, parse_number, parse_row
 from posenc.checkpoints.tables.columns import read_columns
 from posenc.checkpoints.tables.headings import split_headings
 from posenc.checkpoints.tables.tensor import Tensor, in_memory
 from posenc.checkpoints.text import read_text
 
-# In the order of preference: a comma may be a decimal comma, and a space may be part of a label.
+# In order of preference. The last two are the least certain, because a comma may be a decimal comma
+# and a space may be part of a label.
 _DELIMITERS = "\t;|, "
 _COMMENT = re.compile(r"\s*(#|```)")
-# The line under a header, as Markdown draws it.
-_RULE = re.compile(r"(?=.*---)[-|:+ ]*")
+# The line under the header of a Markdown table.
+_MARKDOWN_RULE = re.compile(r"(?=.*---)[-|:+ ]*")
 _SUMMARY = re.compile("total|sum|mean|average|合計|平均", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
-# The most lines that one row may take, where a quoted label has line breaks in it.
-_MOST_LINES = 64
+# The most lines that one row may span when a quoted label contains line breaks.
+_MAX_ROW_LINES = 64
 
 
 def text_limit() -> int:
-    """The most bytes of a text table. Parsing one takes several times its size in memory."""
+    """The largest text table to accept, in bytes. Parsing takes several times as much memory."""
     return total_memory() // 8
 
 
 def list_csv(path: Path) -> dict[str, Tensor]:
     lines = read_text(path, text_limit())[0].split("\n")
     delimiter = _delimiter(lines)
-    rows, comments, commas = [], set(), _Commas()
+    rows, comments, commas = [], set(), _CommaCheck()
     for line, cells in _records(lines, delimiter):
         rows.append(parse_row(line, cells))
-        # A spreadsheet's errors, such as #N/A and #DIV/0!, begin as a comment does.
+        # Spreadsheet errors such as #N/A and #DIV/0! start with "#" too, but are not comments.
         if _COMMENT.match(lines[line - 1]) and not (cells[1:] and is_missing(cells[0].strip())):
             comments.add(line)
         elif delimiter != "," or '"' in lines[line - 1]:
@@ -49,11 +50,11 @@ def list_csv(path: Path) -> dict[str, Tensor]:
         raise InvalidValueError(
             f"{path} is not a table: it has no row of numbers; give one row for each position"
         )
-    names = _names(above, data, comments, delimiter)
+    names = _column_names(above, data, comments, delimiter)
     values, columns = read_columns(
         str(path), data, names, lambda row, column: f"line {row.line:,}, column {column + 1:,}"
     )
-    _check_for_strays(path, above, data, min(columns))
+    _check_stray_rows(path, above, data, min(columns))
     commas.check(path, data[0].line, columns)
     if delimiter == "," and (values == np.rint(values)).all() and np.abs(values).max() > 99:
         raise InvalidValueError(
@@ -64,17 +65,21 @@ def list_csv(path: Path) -> dict[str, Tensor]:
 
 
 def _delimiter(lines: list[str]) -> str:
-    """The first delimiter that makes numbers of most of the digits that any of them does."""
+    """Guess the delimiter from the first and last lines.
+
+    Each candidate is scored by how many digits end up in cells that parse as numbers. The first one
+    with at least two thirds of the best score wins.
+    """
     filled = [line for line in lines if line.strip()]
     some = [line[:2000] for line in filled[:20] + filled[-20:]]
 
     def digits(delimiter: str) -> float:
         return sum(
-            # A line with a "#" is more often a comment than a row with such a label.
+            # A line that starts with "#" is more often a comment than a labelled row.
             sum(map(str.isdigit, cell)) / (100 if _COMMENT.match(some[line - 1]) else 1)
             for line, cells in _records(some, delimiter)
             for cell in cells
-            if len(cells) > 1 and as_number(cell) is not None
+            if len(cells) > 1 and parse_number(cell) is not None
         )
 
     scores = {delimiter: digits(delimiter) for delimiter in _DELIMITERS}
@@ -82,11 +87,11 @@ def _delimiter(lines: list[str]) -> str:
 
 
 def _records(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """The line number and the cells of each row that holds anything."""
+    """Yield the line number and the cells of each row that is not blank."""
     index = 0
     while index < len(lines):
         cells, count = _quoted(lines, index, delimiter) or (_split(lines[index], delimiter), 1)
-        if any(map(str.strip, cells)) and not _RULE.fullmatch(lines[index]):
+        if any(map(str.strip, cells)) and not _MARKDOWN_RULE.fullmatch(lines[index]):
             yield index + 1, cells
         index += count
 
@@ -98,24 +103,29 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def _quoted(lines: list[str], index: int, delimiter: str) -> tuple[list[str], int] | None:
-    """The cells of a row with quotes, and the number of its lines; None if they quote nothing."""
+    """Parse a row with quoted cells. Return its cells and the number of lines that it spans.
+
+    Return None if the row has no quotation marks, or if they are not CSV quoting.
+    """
     if '"' not in lines[index]:
         return None
-    some = (line.strip(" ") + "\n" for line in lines[index : index + _MOST_LINES])
+    some = (line.strip(" ") + "\n" for line in lines[index : index + _MAX_ROW_LINES])
     reader = csv.reader(some, delimiter=delimiter, skipinitialspace=True)
     try:
         cells = next(reader)
     except csv.Error:
         return None
-    # A token that is a quote, written without escaping, would swallow the numbers that follow it.
+    # If a label is itself an unescaped quotation mark, the parser swallows the numbers after it.
     parts = (part for cell in cells if "\n" in cell for part in re.split(f"[{delimiter}\n]", cell))
-    if sum(as_number(part) is not None for part in parts) > 1:
+    if sum(parse_number(part) is not None for part in parts) > 1:
         return None
     return cells, reader.line_num
 
 
-def _names(above: list[Row], data: list[Row], comments: set[int], delimiter: str) -> list[str]:
-    """The names of the columns: of the rows above the data that fit it, the most varied."""
+def _column_names(
+    above: list[Row], data: list[Row], comments: set[int], delimiter: str
+) -> list[str]:
+    """Among the rows above the data that fit its width, return the one with most distinct cells."""
     needed, cells = data[-1].filled, len(data[-1].numbers)
     best: list[str] = []
     for row in above:
@@ -123,15 +133,15 @@ def _names(above: list[Row], data: list[Row], comments: set[int], delimiter: str
         if row.line in comments:
             names = names[names[0] == "#" and delimiter == " " :] or [""]
             names[0] = names[0].lstrip("# ")
-        # The words of a title or a comment pass for names only if there is one for each cell.
+        # A title or a comment counts as a header only if it has exactly one word for each column.
         spare = 0 if delimiter == " " or row.line in comments else 1
         if needed <= len(names) <= cells + spare and len(set(names)) >= len(set(best)):
             best = names if any(names[needed - 1 :]) else best
     return best
 
 
-def _check_for_strays(path: Path, above: list[Row], data: list[Row], labels: int) -> None:
-    """Refuse a row that has numbers and is no position: a second header, or a last row of sums."""
+def _check_stray_rows(path: Path, above: list[Row], data: list[Row], labels: int) -> None:
+    """Refuse a row of numbers that is not a position: a repeated header, or a row of totals."""
     headers = {tuple(row.numbers[labels:]) for row in above if row.integers}
     strays = [
         row
@@ -149,26 +159,26 @@ def _check_for_strays(path: Path, above: list[Row], data: list[Row], labels: int
         )
 
 
-class _Commas:
-    """Refuses a file in which a comma inside a value may not be a decimal comma."""
+class _CommaCheck:
+    """Refuses a file in which a comma in a value could mark either decimals or thousands."""
 
     def __init__(self) -> None:
-        self.doubtful: dict[int, tuple[int, str]] = {}
-        self.proven: set[int] = set()
+        self.ambiguous: dict[int, tuple[int, str]] = {}
+        self.has_decimal_comma: set[int] = set()
 
     def see(self, line: int, cells: list[str]) -> None:
         for column, cell in enumerate(cells):
-            if "," in cell and column not in self.proven:
+            if "," in cell and column not in self.has_decimal_comma:
                 if _THOUSANDS.fullmatch(cell.strip()):
-                    self.doubtful[column] = line, cell.strip()
-                elif as_number(cell) is not None:
-                    self.proven.add(column)
+                    self.ambiguous[column] = line, cell.strip()
+                elif parse_number(cell) is not None:
+                    self.has_decimal_comma.add(column)
 
     def check(self, path: Path, first_line: int, columns: list[int]) -> None:
-        found = (self.doubtful.get(column, (0, "")) for column in columns)
-        doubts = [(line, cell) for line, cell in found if line >= first_line]
-        if doubts and self.proven.isdisjoint(columns):
-            line, cell = min(doubts)
+        found = (self.ambiguous.get(column, (0, "")) for column in columns)
+        unclear = [(line, cell) for line, cell in found if line >= first_line]
+        if unclear and self.has_decimal_comma.isdisjoint(columns):
+            line, cell = min(unclear)
             raise InvalidValueError(
                 f"{path} is ambiguous: the comma of {_checks.show(cell)} on line {line:,} "
                 "may mark decimals or thousands; save it with decimal points and no grouping"

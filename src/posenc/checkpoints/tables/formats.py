@@ -1,4 +1,4 @@
-"""The format of a file, and whether it holds tensors."""
+"""Detecting a file's format, and whether the file holds tensors."""
 
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ _BY_SUFFIX = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), "csv"),
     **dict.fromkeys((".pt", ".pth", ".bin", ".ckpt"), "torch"),
 }
-# What a folder's weights may be, the most direct first.
+# The file names that a folder's weights may have, in order of preference.
 _FOLDER_PATTERNS = (
     INDEX,
     WEIGHTS,
@@ -29,14 +29,14 @@ _FOLDER_PATTERNS = (
 
 
 def format_of(path: Path) -> str | None:
-    """The format by the first bytes, where they tell, and else by the suffix."""
+    """Detect the format from the file's first bytes or, failing that, from its suffix."""
     with open_binary(path) as file:
         head = file.read(64)
     if head.startswith(b"\x93NUMPY"):
         return "npy"
     if head.startswith(b"PK\3\4"):
         return "zip"
-    # The size of a header, and its JSON, which may begin with white space.
+    # A safetensors file starts with an 8-byte size and then JSON, which may begin with white space.
     if head[4:8] == bytes(4) and head[8:] and head[8:].lstrip()[:1] in (b"{", b""):
         return "safetensors"
     if head.startswith(b"GGUF"):
@@ -48,11 +48,12 @@ def format_of(path: Path) -> str | None:
     return "json" if start.startswith(openings.get(kind, ())) else kind
 
 
-def holds_tensors(path: Path, file_format: str | None) -> bool:
+def has_tensors(path: Path, file_format: str | None) -> bool:
     """Whether a file is a table, weights or an index of shards, and not a config."""
     if file_format != "json":
         return file_format is not None
-    # A table this large is not parsed twice, and a config this large is past its limit.
+    # Judge a large file by its start, so that a large table is not parsed twice. A config is rarely
+    # this large.
     if path.stat().st_size > 2**20:
         with open_binary(path) as file:
             head = file.read(2**16).translate(None, b" \t\r\n\0")
@@ -63,7 +64,7 @@ def holds_tensors(path: Path, file_format: str | None) -> bool:
 
 
 def is_weights(path: Path) -> bool:
-    """Whether a file is named as a model's weights are."""
+    """Whether a file has the kind of name that a model's weights have."""
     by_suffix = _BY_SUFFIX.get(path.suffix.lower())
     return path.name.endswith(".index.json") or by_suffix in ("safetensors", "torch")
 
@@ -74,5 +75,5 @@ def is_index(value: Any) -> bool:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    """The files of one copy of a folder's weights."""
+    """The files that hold a folder's weights. If it has them in several formats, only the first."""
     return next(filter(None, (sorted(folder.glob(pattern)) for pattern in _FOLDER_PATTERNS)), [])

@@ -1,7 +1,7 @@
-"""Which rows of a text table are titles, headers or comments.
+"""Telling the data rows of a text table from its titles, headers and comments.
 
-A row is data unless it shows that it is not. A damaged row is therefore kept, and refused when its
-cells are read.
+A row counts as data unless there is evidence that it is not. A damaged row is therefore never
+dropped silently: it causes an error when its cells are read.
 """
 
 from collections.abc import Container
@@ -12,11 +12,11 @@ import numpy as np
 from posenc.checkpoints.tables.cells import (
     Row,
     as_matrix,
-    as_number,
-    is_fraction,
+    is_decorated_number,
+    is_fractional,
     is_label_name,
     is_word,
-    is_wrapped,
+    parse_number,
 )
 from posenc.checkpoints.tables.tensor import Values
 
@@ -24,14 +24,14 @@ _SAMPLE_ROWS = 50
 
 
 @dataclass(frozen=True)
-class _Body:
-    """What the last rows of a table show of the others."""
+class _DataShape:
+    """What a row of data looks like, judging by the last rows of the table."""
 
-    columns: range  # where the values stand
+    columns: range  # the columns that hold the values
     peak: float  # the largest magnitude of a value, and at least 1
     has_fractions: bool
-    numbered: list[int]  # the columns before those that hold only numbers
-    last_position: float | None  # of the last row, if the first column counts the rows
+    numbered: list[int]  # the columns to the left of the values that hold only numbers
+    last_position: float | None  # the last row's position, if the first column counts the rows
 
     def numbers_of(self, row: Row) -> Values:
         numbers = np.array(row.numbers[self.columns.start : self.columns.stop])
@@ -39,20 +39,24 @@ class _Body:
 
 
 def split_headings(rows: list[Row], comments: Container[int]) -> tuple[list[Row], list[Row]]:
-    """The rows above the data, and the data. `comments` has the lines that begin with a "#"."""
-    body = _body([row for row in rows if row.line not in comments]) or _body(rows)
-    if body is None:
+    """Split the rows into those above the data and the data itself.
+
+    `comments` holds the numbers of the lines that begin with "#".
+    """
+    data = _data_shape([row for row in rows if row.line not in comments]) or _data_shape(rows)
+    if data is None:
         return rows, []
-    kept = [row for row in rows if row.line not in comments or _is_labelled_data(row, body)]
+    kept = [row for row in rows if row.line not in comments or _is_labelled_data(row, data)]
     headers, first = 0, None
     for index, row in enumerate(kept):
-        if row.filled >= len(body.columns) and _is_header(kept, index, body):
+        if row.filled >= len(data.columns) and _is_header(kept, index, data):
             headers, first = headers + 1, None
             continue
-        is_title = _is_title(row, len(kept) - 1 - index, body)
-        # A title that a spreadsheet has padded is data after all if it could be a label with gaps,
-        # and no header follows. Under several headers, pandas writes its index's name in that way.
-        padded = body.columns.start and len(row.numbers) >= body.columns.stop
+        is_title = _is_title(row, len(kept) - 1 - index, data)
+        # A spreadsheet pads a title with empty cells, so it looks like a labelled row with missing
+        # values. Such a row counts as data unless a header follows it. The exception is under
+        # several header rows, where pandas writes the name of its index in this form.
+        padded = data.columns.start and len(row.numbers) >= data.columns.stop
         if first is None and (not is_title or (padded and (headers == 1 or not row.integers))):
             first = index
         if first is not None and not is_title:
@@ -60,108 +64,110 @@ def split_headings(rows: list[Row], comments: Container[int]) -> tuple[list[Row]
     return rows, []
 
 
-def _body(rows: list[Row]) -> _Body | None:
+def _data_shape(rows: list[Row]) -> _DataShape | None:
     last = [row for row in rows[-_SAMPLE_ROWS:] if len(row.texts) < len(row.numbers)]
-    sample = [row for row in last if is_fraction(np.array(row.numbers)).any()]
+    sample = [row for row in last if is_fractional(np.array(row.numbers)).any()]
     if not sample:
-        # A table of whole numbers, unless all that is here is a header above lines with a "#".
+        # The table holds only whole numbers. Or the only row here is a header, and all the data is
+        # in lines that begin with "#".
         sample = last[len(last) > 1 :]
         if not sample or (sample == rows[:1] and 0 in sample[0].texts and sample[0].integers):
             return None
-    # The first of them may be a header of decimals.
+    # Skip the first row, which may be a header made of decimal numbers.
     sample = sample[len(sample) > 2 :]
     matrix = as_matrix(sample, max(len(row.numbers) for row in sample))
-    usual = 2 * is_fraction(matrix).sum(0) > len(sample)
+    usual = 2 * is_fractional(matrix).sum(0) > len(sample)
     columns = np.flatnonzero(usual if usual.any() else np.isfinite(matrix[-1]))
     values = matrix[:, columns]
     peak = float(np.abs(values[np.isfinite(values)]).max(initial=1))
     numbered = np.flatnonzero(np.isfinite(matrix[:, : columns[0]]).all(0)).tolist()
-    last_position = matrix[-1, 0] if 0 in numbered and _counts(matrix[:, 0]) else None
+    last_position = matrix[-1, 0] if 0 in numbered and _is_consecutive(matrix[:, 0]) else None
     span = range(columns[0], columns[-1] + 1)
-    return _Body(span, peak, bool(is_fraction(values).any()), numbered, last_position)
+    return _DataShape(span, peak, bool(is_fractional(values).any()), numbered, last_position)
 
 
-def _counts(numbers: Values) -> bool:
+def _is_consecutive(numbers: Values) -> bool:
     return bool((numbers == np.rint(numbers[0]) + np.arange(len(numbers))).all())
 
 
-def _is_labelled_data(row: Row, body: _Body) -> bool:
+def _is_labelled_data(row: Row, data: _DataShape) -> bool:
     """Whether a line that begins with "#" is a row whose label is a token, such as "##ing"."""
     label = row.texts.get(0, "")
-    if not body.columns.start:
+    if not data.columns.start:
         return False
-    if body.last_position is not None and as_number(label.lstrip("#")) is not None:
+    if data.last_position is not None and parse_number(label.lstrip("#")) is not None:
         return False  # Someone has commented out a numbered row.
-    is_full = len(row.numbers) >= body.columns.stop
+    is_full = len(row.numbers) >= data.columns.stop
     if label.partition(" ")[0] == "#":
-        return is_full and not any(is_word(row.texts.get(i, "")) for i in body.columns)
-    return is_full or len(body.numbers_of(row)) > 0
+        return is_full and not any(is_word(row.texts.get(i, "")) for i in data.columns)
+    return is_full or len(data.numbers_of(row)) > 0
 
 
-def _is_header(rows: list[Row], index: int, body: _Body) -> bool:
+def _is_header(rows: list[Row], index: int, data: _DataShape) -> bool:
     """Whether a row names the columns, by words or by numbers."""
-    row, numbers = rows[index], body.numbers_of(rows[index])
-    texts = [text for column, text in row.texts.items() if column in body.columns and text]
+    row, numbers = rows[index], data.numbers_of(rows[index])
+    texts = [text for column, text in row.texts.items() if column in data.columns and text]
     words, corner = sum(map(is_word, texts)), row.texts.get(0)
-    if words == len(texts) and _numbers_the_columns(row, body):
+    if words == len(texts) and _holds_column_indices(row, data):
         return True
-    position = _position(len(rows) - 1 - index, body)
+    position = _position(len(rows) - 1 - index, data)
     if row.numbers[0] == position:
         return False
-    values = _count_values(row, body) + sum(map(is_wrapped, texts))
+    values = _count_values(row, data) + sum(map(is_decorated_number, texts))
     is_before_first = position is not None and position < 0
     if not values and (words or (texts and is_before_first)):
         return True
     # pandas leaves the corner above its index blank, whatever the columns are called.
-    is_blank = corner == "" and body.columns.start > 0
+    is_blank = corner == "" and data.columns.start > 0
     if is_blank and (is_before_first or (row.integers and words > values)):
         return True
-    # Integers such as 0, 0, 1, 1 are a level of pandas' names, but also a row as Excel writes it.
+    # Integers such as 0, 0, 1, 1 may be one level of a pandas MultiIndex, or a row of data that
+    # Excel wrote without decimal points.
     if not row.integers or texts or len(set(numbers)) < 2:
         return False
-    names = [row.texts[column] for column in body.numbered if column in row.texts]
+    names = [row.texts[column] for column in data.numbered if column in row.texts]
     if any(is_word(name) or not name for name in names) or (is_blank and values < len(numbers)):
         return True
     # A program that writes a later row as 0.0, 1.0 would not have written this one as 0, 1.
-    later = [body.numbers_of(below) for below in rows[index : index + 8] if not below.integers]
-    return bool(later) and len(later[0]) > 0 and not is_fraction(later[0]).any()
+    later = [data.numbers_of(below) for below in rows[index : index + 8] if not below.integers]
+    return bool(later) and len(later[0]) > 0 and not is_fractional(later[0]).any()
 
 
-def _numbers_the_columns(row: Row, body: _Body) -> bool:
+def _holds_column_indices(row: Row, data: _DataShape) -> bool:
     """Whether a row's numbers are the indices or the positions of the columns."""
     every = np.array(row.numbers)
     # Alone, "0, 1" is the first row of the usual table of width 2.
-    has_room = is_label_name(row.texts.get(0, "0")) or len(every) < body.columns.stop
+    has_room = is_label_name(row.texts.get(0, "0")) or len(every) < data.columns.stop
     least = 2 if row.integers and has_room else 3
-    for numbers in (body.numbers_of(row), every[np.isfinite(every)]):
-        if len(numbers) < least or is_fraction(numbers).any():
+    for numbers in (data.numbers_of(row), every[np.isfinite(every)]):
+        if len(numbers) < least or is_fractional(numbers).any():
             continue
         ordered = np.sort(numbers)
-        if ordered[0] in (0, 1) and _counts(ordered):
-            if (row.integers and _counts(numbers)) or body.has_fractions:
+        if ordered[0] in (0, 1) and _is_consecutive(ordered):
+            if (row.integers and _is_consecutive(numbers)) or data.has_fractions:
                 return True
-        elif ordered[-2] > 2 * body.peak and (numbers[1:] > numbers[:-1]).all():
+        elif ordered[-2] > 2 * data.peak and (numbers[1:] > numbers[:-1]).all():
             return True
     return False
 
 
-def _count_values(row: Row, body: _Body) -> int:
-    """How many of a row's numbers could be values of this table, as a year or a size could not."""
-    numbers = body.numbers_of(row)
-    return int((is_fraction(numbers) | (np.abs(numbers) <= 2 * body.peak)).sum())
+def _count_values(row: Row, data: _DataShape) -> int:
+    """Count a row's numbers that could be values of this table. A year or a size could not."""
+    numbers = data.numbers_of(row)
+    return int((is_fractional(numbers) | (np.abs(numbers) <= 2 * data.peak)).sum())
 
 
-def _is_title(row: Row, below: int, body: _Body) -> bool:
-    """Whether a row ends before the values do, and has no fewer words than values."""
-    if row.filled >= body.columns.stop or row.numbers[0] == _position(below, body):
+def _is_title(row: Row, below: int, data: _DataShape) -> bool:
+    """Whether a row is a title: shorter than the data, with at least as many words as values."""
+    if row.filled >= data.columns.stop or row.numbers[0] == _position(below, data):
         return False
     if len(row.numbers) == 1:
         return True
     words = sum(map(is_word, row.texts.values()))
-    faults = sum(map(bool, row.texts.values())) - words
-    return words >= faults + _count_values(row, body)
+    damaged = sum(map(bool, row.texts.values())) - words
+    return words >= damaged + _count_values(row, data)
 
 
-def _position(below: int, body: _Body) -> float | None:
-    """The position that a row of data would have, with that many rows below it."""
-    return None if body.last_position is None else body.last_position - below
+def _position(below: int, data: _DataShape) -> float | None:
+    """The position that a data row would have if there were `below` rows under it."""
+    return None if data.last_position is None else data.last_position - below

@@ -1,4 +1,4 @@
-"""Tables in JSON: nested lists of numbers or data frames, alone or under the keys of an object."""
+"""Reading tables from JSON: nested lists or data frames, at the top level or inside objects."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 
 from posenc import _checks
 from posenc._errors import InvalidValueError
-from posenc.checkpoints.tables.cells import as_number
+from posenc.checkpoints.tables.cells import parse_number
 from posenc.checkpoints.tables.choice import named_as_table
 from posenc.checkpoints.tables.csv import text_limit
 from posenc.checkpoints.tables.frames import Frame, as_frame
@@ -38,15 +38,16 @@ def list_json(value: Any, path: Path) -> dict[str, Tensor]:
 def _tables(
     value: Any, keys: tuple[str, ...], names: Any = None
 ) -> Iterator[tuple[str, Frame | list[Any]]]:
-    """Each data frame and each nested list, under the keys that lead to it."""
+    """Yield each data frame and each nested list, named by the dotted path of keys to it."""
     name = ".".join(keys)
     is_nested = isinstance(value, list) and bool(value) and isinstance(value[0], list)
     if is_nested:
-        # Labels show as integers or strings beside the floats of a row.
+        # A row has labels if it mixes integers or strings with its floats.
         types = set(map(type, value[-1])) if isinstance(value[-1], list) else set()
         may_be_frame = bool(names or (float in types and types & {int, str}))
     else:
-        # The sections of a config can look like a frame, so one needs a table's name, or none.
+        # A config's sections can look like a frame, so a frame must be unnamed or named like a
+        # table.
         may_be_frame = name in ("", "data", "table") or named_as_table(name)
     frame = as_frame(value, names) if may_be_frame else None
     if frame and frame.has_fractions():
@@ -67,7 +68,7 @@ def _tensor(name: str, file: str, table: Frame | list[Any]) -> Tensor:
     try:
         values = table.read(label)
     except InvalidValueError:
-        # The fault is reported only if this table is read, since a file may hold others.
+        # Report the error only if this table is read, because the file may hold other, valid ones.
         shape = len(table.rows), len(table.rows[0])
         return Tensor(name, file, shape, "float64", in_memory(lambda: table.read(label)))
     return Tensor(name, file, values.shape, "float64", in_memory(lambda: values))
@@ -88,10 +89,10 @@ def _array(name: str, file: str, rows: list[Any]) -> Tensor:
 
 
 def _numbers(value: Any, shape: list[int], index: tuple[int, ...], label: str) -> Any:
-    """`value` with every entry checked, and numbers in strings converted."""
+    """Check that `value` has this shape and holds numbers, converting any that are strings."""
     if not shape:
         if type(value) in (int, float, str):
-            number = as_number(str(value))
+            number = parse_number(str(value))
             if number is not None:
                 return number
         found = "null" if value is None else _checks.show(value)

@@ -1,4 +1,4 @@
-""".npy and .npz files. Nothing is unpickled."""
+"""Reading .npy and .npz files. Nothing is ever unpickled."""
 
 import contextlib
 import dataclasses
@@ -18,8 +18,8 @@ from posenc.checkpoints.tables.tensor import (
     ByteReader,
     Tensor,
     check_memory,
+    fetch_from_bytes,
     file_reader,
-    in_bytes,
     in_memory,
     is_shape,
 )
@@ -45,7 +45,7 @@ def list_npz(path: Path) -> dict[str, Tensor]:
 
 
 def is_npz(path: Path) -> bool:
-    """Whether a zip file is NumPy's, and not torch's."""
+    """Whether a zip file is a NumPy archive and not a torch checkpoint."""
     with _archive(path) as archive:
         return not any(name.endswith("data.pkl") for name in archive.namelist())
 
@@ -95,9 +95,9 @@ def _array(name: str, path: Path, file: IO[bytes], size: int, read: ByteReader) 
             f"{label} is truncated: shape {shape} needs {needed:,} bytes, and it has {size:,}; "
             "save or download it again"
         )
-    # The format has no name for bfloat16, which np.save writes as two anonymous bytes.
+    # The .npy format has no bfloat16, so np.save stores it as an untyped two-byte value.
     bfloat16 = dtype == np.dtype("V2")
-    fetch = in_bytes(read, origin, "bfloat16" if bfloat16 else dtype.str)
+    fetch = fetch_from_bytes(read, origin, "bfloat16" if bfloat16 else dtype.str)
     tensor = Tensor(name, str(path), shape, "bfloat16" if bfloat16 else dtype.name, fetch)
     if fortran_order:
         transposed = dataclasses.replace(tensor, shape=shape[::-1])

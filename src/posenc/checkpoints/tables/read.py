@@ -1,4 +1,4 @@
-"""The tensors of a file, a model folder or a model on the hub."""
+"""Listing the tensors of a file, a model folder or a model on the hub."""
 
 import re
 from pathlib import Path
@@ -18,12 +18,13 @@ from posenc.checkpoints.tables.tensor import Tensor, file_reader
 from posenc.checkpoints.tables.torch import list_torch
 from posenc.checkpoints.text import read_json
 
-# One copy of a model's weights, the most direct first. diffusers has another name for "model".
+# The file names that a model's weights may have, in order of preference. The last two match
+# diffusers, which does not call its files "model".
 _HUB_WEIGHTS = (WEIGHTS, INDEX, r"\w+\.safetensors\.index\.json", r"\w+\.safetensors")
 
 
 def find_tables(source: Source, name: str | None = None) -> list[Tensor]:
-    """The position tables of a source, at least one; or the one tensor that `name` picks."""
+    """Return a source's position tables (at least one), or the one tensor that `name` picks."""
     tensors = list_tensors(source)
     if name is not None:
         return [choose(tensors, name, source.name)]
@@ -41,16 +42,16 @@ def find_tables(source: Source, name: str | None = None) -> list[Tensor]:
 
 
 def is_table_source(source: Source) -> bool:
-    """Whether a source is read for its tables. Weights that hold none stand for their config."""
+    """Whether to read a source as tables. Weights without a table are read through their config."""
     if source.kind == "weights":
         return bool(position_tables(list_tensors(source)))
     return source.kind == "tensors"
 
 
 def list_tensors(source: Source) -> dict[str, Tensor]:
-    """Each tensor by name; the one array of a .npy or .csv file has the name "".
+    """Return each tensor by name. The single array of a .npy or .csv file is named "".
 
-    Of a binary format only the headers are read here.
+    For a binary format, this reads only the headers.
     """
     if source.hub:
         return _list_hub(source.hub)
@@ -109,7 +110,7 @@ def _list_hub(model: HubModel) -> dict[str, Tensor]:
 
 
 def shards(index: Any, path: Path) -> list[str]:
-    """The names of the files that an index lists."""
+    """The names of the shard files that a weights index lists."""
     names: list[Any] = list(index["weight_map"].values()) if is_index(index) else [None]
     for name in names:
         if not isinstance(name, str) or name in ("", "..") or Path(name).name != name:

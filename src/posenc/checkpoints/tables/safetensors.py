@@ -1,8 +1,8 @@
-"""safetensors files.
+"""Reading safetensors files.
 
-The header is read here, and not by the safetensors library, because that cannot give NumPy a
-bfloat16 tensor without an optional package, maps every page that it reads, and cannot read by byte
-ranges from the hub. It is accepted and refused as that library does.
+The safetensors library is not used, for three reasons: it cannot give NumPy a bfloat16 tensor
+without an optional package, it keeps every page that it reads mapped in memory, and it cannot read
+byte ranges from the hub. This reader accepts and refuses the same headers as that library.
 """
 
 import json
@@ -14,7 +14,7 @@ import numpy as np
 
 from posenc import _checks
 from posenc._errors import InvalidValueError
-from posenc.checkpoints.tables.tensor import ByteReader, Tensor, Values, in_bytes, is_shape
+from posenc.checkpoints.tables.tensor import ByteReader, Tensor, Values, fetch_from_bytes, is_shape
 
 # The format's own limit.
 MAX_HEADER_BYTES = 100_000_000
@@ -42,29 +42,29 @@ _METADATA = "__metadata__"
 
 
 def list_safetensors(file: str, size: int, read: ByteReader) -> dict[str, Tensor]:
-    """The tensors of a file of `size` bytes, from its header alone."""
-    origin, header = _header(file, size, read)
+    """List the tensors of a file of `size` bytes, reading only its header."""
+    data_start, header = _header(file, size, read)
     metadata = header.pop(_METADATA, None)
     is_text = isinstance(metadata, dict) and all(type(text) is str for text in metadata.values())
     if metadata is not None and not is_text:
         raise _damaged(file, "its metadata is not a map of strings")
-    entries = {name: _entry(file, name, entry, size - origin) for name, entry in header.items()}
+    entries = {name: _entry(file, name, entry, size - data_start) for name, entry in header.items()}
     end = 0
     for name, (_, _, span) in sorted(entries.items(), key=lambda item: item[1][2]):
         if span[0] != end:
             fault = "overlaps" if span[0] < end else "leaves a gap after"
             raise _damaged(file, f"the tensor {_checks.show(name)} {fault} what comes before it")
         end = span[1]
-    if origin + end != size:
-        raise _damaged(file, f"it has {size - origin - end:,} bytes after its last tensor")
+    if data_start + end != size:
+        raise _damaged(file, f"it has {size - data_start - end:,} bytes after its last tensor")
     return {
-        name: _tensor(name, file, code, shape, read, origin + span[0])
+        name: _tensor(name, file, code, shape, read, data_start + span[0])
         for name, (code, shape, span) in entries.items()
     }
 
 
 def _header(file: str, size: int, read: ByteReader) -> tuple[int, dict[str, Any]]:
-    """Where the values begin, and the header's JSON object."""
+    """Return the offset at which the values begin, and the header's JSON object."""
     if size < 10:
         raise InvalidValueError(f"{file} is truncated: it has {size} bytes; download it again")
     length = int.from_bytes(read(0, 8), "little")
@@ -81,7 +81,7 @@ def _header(file: str, size: int, read: ByteReader) -> tuple[int, dict[str, Any]
     data = read(8, length)
     try:
         header = json.loads(data.decode(), object_pairs_hook=_object)
-        # Python also takes NaN and halves of surrogate pairs, which are not JSON.
+        # Python's parser also accepts NaN and unpaired surrogates, which are not valid JSON.
         json.dumps(header, ensure_ascii=False, allow_nan=False).encode()
     except (ValueError, RecursionError):
         header = None
@@ -91,15 +91,20 @@ def _header(file: str, size: int, read: ByteReader) -> tuple[int, dict[str, Any]
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """The format's own keys may be given once. Of two tensors with one name, the last counts."""
+    """Build a JSON object, refusing a repeat of one of the format's own keys.
+
+    If two tensors have the same name, the last one is kept.
+    """
     keys = [key for key, _ in pairs if key == _METADATA or key in _FIELDS]
     if len(set(keys)) < len(keys):
         raise ValueError
     return dict(pairs)
 
 
-def _entry(file: str, name: str, entry: Any, room: int) -> tuple[str, tuple[int, ...], list[int]]:
-    """A tensor's dtype, its shape, and its place among the `room` bytes after the header."""
+def _entry(
+    file: str, name: str, entry: Any, data_size: int
+) -> tuple[str, tuple[int, ...], list[int]]:
+    """Check a tensor's entry. Return its dtype, its shape and its byte range after the header."""
     tensor = f"the tensor {_checks.show(name)}"
     fields: Any = [entry.get(key) for key in _FIELDS] if isinstance(entry, dict) else entry
     code, shape, span = fields if type(fields) is list and len(fields) == 3 else (None, (), None)
@@ -112,10 +117,10 @@ def _entry(file: str, name: str, entry: Any, room: int) -> tuple[str, tuple[int,
         )
     if not (isinstance(span, list) and [type(n) for n in span] == [int, int] and min(span) >= 0):
         raise _damaged(file, f"{tensor} has no valid place in the file")
-    if span[1] > room:
+    if span[1] > data_size:
         raise InvalidValueError(
-            f"{file} is truncated: {tensor} ends {_checks.show(span[1] - room)} bytes past the end "
-            "of the file; download it again"
+            f"{file} is truncated: {tensor} ends {_checks.show(span[1] - data_size)} bytes past "
+            "the end of the file; download it again"
         )
     if 8 * (span[1] - span[0]) != math.prod(shape) * _BITS[code]:
         raise _damaged(
@@ -129,9 +134,9 @@ def _tensor(
 ) -> Tensor:
     if code in _DTYPES:
         dtype = "bfloat16" if code == "BF16" else np.dtype(_DTYPES[code]).name
-        return Tensor(name, file, shape, dtype, in_bytes(read, offset, _DTYPES[code]))
+        return Tensor(name, file, shape, dtype, fetch_from_bytes(read, offset, _DTYPES[code]))
 
-    # A quantised weight must not keep the file's other tensors from being read.
+    # Fail only when this tensor is read, so that a quantised weight does not block the others.
     def refuse(start: int, stop: int) -> Values:
         raise InvalidValueError(
             f"{name} in {file} has dtype {code}, which posenc does not read; save it as float32"

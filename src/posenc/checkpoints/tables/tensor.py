@@ -1,4 +1,4 @@
-"""A tensor whose values are read only when asked for."""
+"""A stored tensor whose values are read only when they are needed."""
 
 import functools
 import math
@@ -16,13 +16,17 @@ from posenc.checkpoints.text import FilePath, open_binary
 MAX_DIMENSIONS = 32
 
 Values = NDArray[Any]
-# (offset, size) -> exactly that many bytes.
+# Takes an offset and a size, and returns exactly that many bytes.
 ByteReader = Callable[[int, int], bytes]
 
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """`fetch(start, stop)` gives a run of the values in row-major order; bfloat16 as float32."""
+    """A tensor in a file.
+
+    `fetch(start, stop)` returns that range of the values in row-major order. It returns bfloat16
+    values as float32.
+    """
 
     name: str
     file: str
@@ -36,7 +40,7 @@ class Tensor:
 
     @property
     def label(self) -> str:
-        """What a message calls it."""
+        """The tensor's name in messages."""
         return f"{self.name} in {self.file}" if self.name else self.file
 
     def read(self) -> Values:
@@ -44,8 +48,8 @@ class Tensor:
         return self.fetch(0, self.size).reshape(self.shape)
 
 
-def in_bytes(read: ByteReader, offset: int, dtype: str) -> Callable[[int, int], Values]:
-    """A `fetch` for values that lie in order from `offset`. `dtype` is NumPy's, or "bfloat16"."""
+def fetch_from_bytes(read: ByteReader, offset: int, dtype: str) -> Callable[[int, int], Values]:
+    """Make a `fetch` for contiguous values at `offset`. `dtype` is a NumPy dtype or "bfloat16"."""
     stored = np.dtype("<u2" if dtype == "bfloat16" else dtype)
 
     def fetch(start: int, stop: int) -> Values:
@@ -57,13 +61,14 @@ def in_bytes(read: ByteReader, offset: int, dtype: str) -> Callable[[int, int], 
 
 
 def in_memory(load: Callable[[], Values]) -> Callable[[int, int], Values]:
-    """A `fetch` for values that can only be loaded whole, which happens once."""
+    """Make a `fetch` for values that can only be loaded all at once. They are loaded only once."""
     flat = functools.cache(lambda: load().reshape(-1))
     return lambda start, stop: flat()[start:stop]
 
 
 def file_reader(path: FilePath) -> ByteReader:
-    # Reads, not a memory map: mapped pages count as resident, and a shrinking file kills a map.
+    # A memory map is avoided: its pages count as resident memory, and it crashes the process if the
+    # file shrinks.
     def read(offset: int, size: int) -> bytes:
         with open_binary(path) as file:
             file.seek(offset)

@@ -1,4 +1,4 @@
-"""torch checkpoints, loaded with `weights_only`."""
+"""Reading torch checkpoints. They are loaded with `weights_only`, so no code in them runs."""
 
 import pickle
 import re
@@ -16,7 +16,7 @@ from posenc.checkpoints.text import MAX_DEPTH
 
 
 def list_torch(path: Path) -> dict[str, Tensor]:
-    """Every tensor, named by the keys that lead to it."""
+    """List every tensor, named by the dotted path of keys to it."""
     torch = require("torch", f"reading the torch checkpoint {path}")
     try:
         with warnings.catch_warnings():
@@ -24,12 +24,12 @@ def list_torch(path: Path) -> dict[str, Tensor]:
             mapped = zipfile.is_zipfile(path)
             saved = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
     except Exception as error:  # A damaged pickle can fail in any way.
-        raise InvalidValueError(f"{path} {_fault(error)}") from None
+        raise InvalidValueError(f"{path} {_describe_load_error(error)}") from None
     found = _walk(saved, (), torch.Tensor, set())
     return {name: _tensor(name, str(path), value) for name, value in found}
 
 
-def _fault(error: Exception) -> str:
+def _describe_load_error(error: Exception) -> str:
     culprit = re.search(r"GLOBAL (\S+)", str(error))
     if isinstance(error, pickle.UnpicklingError) and culprit:
         return (
@@ -58,7 +58,7 @@ def _tensor(name: str, file: str, value: Any) -> Tensor:
     adapter = adapter_of(value)
 
     def load() -> Values:
-        # An expanded tensor is far larger than its file.
+        # A tensor saved after `expand` can be far larger in memory than in its file.
         check_memory(tensor.label, 4 * tensor.size)
         try:
             values: Values = adapter.to_numpy(value)
