@@ -9,7 +9,7 @@ from posenc.lab.corpus import UNKNOWN, make_corpus  # noqa: E402
 from posenc.lab.extrapolate import (  # noqa: E402
     LENGTHS,
     SCHEMES,
-    Score,
+    BitsPerCharacter,
     character_bits,
     make_report,
     run_seed,
@@ -79,7 +79,7 @@ def test_yarn_stretches_the_trained_length_to_each_window(monkeypatch):
 
 
 def test_the_report_sums_up_the_seeds():
-    runs = [{"learned": Score({64: bits}, [bits, 0.0])} for bits in (2.0, 5.0, 2.0)]
+    runs = [{"learned": BitsPerCharacter({64: bits}, [bits, 0.0])} for bits in (2.0, 5.0, 2.0)]
     report = make_report(make_corpus(coin_flips(6000), "coins"), 1, runs)
     assert report["results"]["learned"] == {
         "bits_per_character": [{"mean": 3, "min": 2, "max": 5, "by_seed": [2, 5, 2]}, *[None] * 3],

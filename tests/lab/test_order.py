@@ -1,12 +1,12 @@
 import pytest
 
-from posenc.lab.sentences import HUNTERS, PREY, spell, split_sentences
+from posenc.lab.sentences import HUNTERS, PREY, split_sentences, to_text
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_held_out_animals_never_meet_in_training(seed):
     training, held_out = (
-        {tuple(spell(sentence).split()[2::4]) for sentence in part[:, 0]}
+        {tuple(to_text(sentence).split()[2::4]) for sentence in part[:, 0]}
         for part in split_sentences(seed)
     )
     assert (len(training), len(held_out), training & held_out) == (80, 20, set())
@@ -15,8 +15,8 @@ def test_held_out_animals_never_meet_in_training(seed):
 
 def test_a_reordering_swaps_the_two_noun_phrases():
     for sentence, reordering in split_sentences(0)[1]:
-        words = spell(sentence).split()
-        assert spell(reordering).split() == words[4:] + words[3:4] + words[:3]
+        words = to_text(sentence).split()
+        assert to_text(reordering).split() == words[4:] + words[3:4] + words[:3]
 
 
 @pytest.mark.parametrize(("name", "accuracy"), [("none", 0.5), ("sinusoidal", 1.0), ("rope", 1.0)])

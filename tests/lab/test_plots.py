@@ -5,14 +5,17 @@ import pytest
 pytest.importorskip("matplotlib")
 
 from posenc.lab.plots import plot
-from posenc.lab.results import spread
+from posenc.lab.results import summarize
 
 ORDER = {
     "experiment": "order",
     "seeds": 2,
     "steps": 5,
     "sentences": {"held_out_pairs": 4, "example": ["a b", "b a"]},
-    "results": {"none": {"accuracy": spread([0.5, 0.5])}, "t5": {"accuracy": spread([0.5, 1])}},
+    "results": {
+        "none": {"accuracy": summarize([0.5, 0.5])},
+        "t5": {"accuracy": summarize([0.5, 1])},
+    },
 }
 EXTRAPOLATE = {
     "experiment": "extrapolate",
@@ -23,9 +26,9 @@ EXTRAPOLATE = {
     "lengths": [64, 128],
     "position_bin": 64,
     "results": {
-        "learned": {"bits_per_character": [spread([2, 3]), None], "bits_by_position": [2.5]},
+        "learned": {"bits_per_character": [summarize([2, 3]), None], "bits_by_position": [2.5]},
         "rope": {
-            "bits_per_character": [spread([1, 2]), spread([3, 5])],
+            "bits_per_character": [summarize([1, 2]), summarize([3, 5])],
             "bits_by_position": [1, 7],
         },
     },

@@ -8,7 +8,7 @@ torch = pytest.importorskip("torch")
 
 from posenc.lab.corpus import make_corpus  # noqa: E402
 from posenc.lab.extrapolate import run_seed  # noqa: E402
-from posenc.lab.threads import side_by_side  # noqa: E402
+from posenc.lab.threads import run_in_parallel  # noqa: E402
 
 PATIENCE = 60
 
@@ -32,7 +32,7 @@ def test_jobs_run_at_once_on_one_thread_each(threads):
 
         return run
 
-    assert side_by_side([job(1), job(2), job(3)], done.append) == [(1, 1), (2, 1), (3, 1)]
+    assert run_in_parallel([job(1), job(2), job(3)], done.append) == [(1, 1), (2, 1), (3, 1)]
     assert sorted(done) == [1, 2, 3]
     assert torch.get_num_threads() == 3
 
@@ -55,7 +55,7 @@ def test_an_error_stops_the_other_jobs(threads):
         raise KeyError
 
     with pytest.raises(KeyError):
-        side_by_side([long, faulty], lambda steps: None)
+        run_in_parallel([long, faulty], lambda steps: None)
     assert ends == ["stopped"]
 
 

@@ -1,4 +1,4 @@
-"""The command line. Each command is one module with a `command` function: parse, call, print."""
+"""The command line. Each command is a module whose `command` function calls the library."""
 
 import contextlib
 import importlib
@@ -21,39 +21,42 @@ from posenc.cli.output import escape_unencodable, print_error, print_line
 COMMANDS = ("table", "check", "inspect", "diff", "extend", "plot", "explore", "lab", "info")
 
 BAD_INPUT = 2
-# Python would exit 1, which here means "differs".
+# The status for an unexpected exception. Python's own is 1, which posenc uses for "differs".
 BUG = 70
-# What a shell reports for a program whose reader has left: 128 + SIGPIPE.
+# The status that a shell reports when a program's output pipe is closed: 128 + SIGPIPE.
 CLOSED_PIPE = 141
 
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
-# Click's UsageError, which typer takes from click in some releases and from its own copy in others.
+# Click's UsageError. Some releases of typer import it from click, and others have their own copy.
 _UsageError: Any = typer.BadParameter.__base__
 
 
-class _Shared:
+class _CommandMixin:
+    """Behaviour that the top-level group and each command share."""
+
     def get_params(self, ctx: Any) -> list[Any]:
         parameters: list[Any] = super().get_params(ctx)  # type: ignore[misc]
         for parameter in parameters:
             if getattr(parameter, "is_flag", False):
-                # The help would show "<bool>", as if the flag took a value.
+                # Otherwise the help shows "<bool>", as if the flag took a value.
                 parameter.metavar = ""
         return parameters
 
     def make_context(self, *args: Any, **kwargs: Any) -> Any:
         # --help and --version print while the arguments are parsed.
-        with _printing():
+        with _flushing_stdout():
             return super().make_context(*args, **kwargs)  # type: ignore[misc]
 
 
-class _Group(_Shared, TyperGroup):
+class _Group(_CommandMixin, TyperGroup):
     pass
 
 
-class _Command(_Shared, TyperCommand):
+class _Command(_CommandMixin, TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        # A negative length or width should meet its own check, not "no such option: -3".
+        # Pass a negative length or width on to the command's own check, which gives a better
+        # message than "no such option: -3".
         ctx.ignore_unknown_options = any(
             re.match(r"-\d", word) and not re.match(r"--?[a-z]", before)
             for before, word in zip(["", *args], args, strict=False)
@@ -68,28 +71,29 @@ class _Command(_Shared, TyperCommand):
             raise
 
     def invoke(self, ctx: Any) -> Any:
-        with _printing():
+        with _flushing_stdout():
             return super().invoke(ctx)
 
 
 @contextlib.contextmanager
-def _printing() -> Iterator[None]:
-    """A block whose output is sent by its end, so that a failure to send it is met here."""
+def _flushing_stdout() -> Iterator[None]:
+    """Flush stdout when the block ends, and exit with `CLOSED_PIPE` if its reader has gone."""
     try:
         try:
             yield
         finally:
             sys.stdout.flush()
     except (BrokenPipeError, SystemExit) as error:
-        # typer would exit 1, which here means "differs", and rich has done so if it printed help.
+        # On a broken pipe typer would exit with 1, which posenc uses for "differs". If rich was
+        # printing the help, it has already raised that SystemExit.
         if BrokenPipeError not in (type(error), type(error.__context__)):
             raise
-        _drop(sys.stdout)
+        _flush_or_discard(sys.stdout)
         raise typer.Exit(CLOSED_PIPE) from None
 
 
-def _drop(stream: TextIO | None) -> None:
-    """Give up on a stream that cannot be written, so that Python does not try again at exit."""
+def _flush_or_discard(stream: TextIO | None) -> None:
+    """Flush a stream. If that fails, send it to the null device, or Python would retry at exit."""
     if stream is not None:
         try:
             stream.flush()
@@ -97,11 +101,11 @@ def _drop(stream: TextIO | None) -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def _refuse(message: str) -> NoReturn:
-    _drop(sys.stdout)
+def _exit_with_error(message: str) -> NoReturn:
+    _flush_or_discard(sys.stdout)
     with contextlib.suppress(OSError):
         print_error(message)
-    _drop(sys.stderr)
+    _flush_or_discard(sys.stderr)
     sys.exit(BAD_INPUT)
 
 
@@ -134,14 +138,16 @@ def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
 
 
 def _terminate(number: int, frame: FrameType | None) -> None:
-    # Leave by an exception, so that a half-written file is removed.
+    # Exit by raising an exception, so that a half-written file is removed.
     raise SystemExit(128 + number)
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. This always ends in `SystemExit`."""
     if sys.stdout is None:
-        _refuse(f"cannot print: stdout is closed; to discard the output, send it to {os.devnull}")
+        _exit_with_error(
+            f"cannot print: stdout is closed; to discard the output, send it to {os.devnull}"
+        )
     # A signal that is ignored, as under nohup, stays ignored.
     caught = [number for number in _STOP_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
     for number in caught:
@@ -156,11 +162,11 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(128 + signal.SIGINT)
     except _UsageError as error:
         message = " ".join(error.format_message().split()).removesuffix(".")
-        _refuse(f"{message} (see {' '.join(['posenc', *named])} --help)")
+        _exit_with_error(f"{message} (see {' '.join(['posenc', *named])} --help)")
     except (PosencError, MemoryError) as error:
-        _refuse(str(error) or "out of memory; ask for less at a time")
+        _exit_with_error(str(error) or "out of memory; ask for less at a time")
     except OSError as error:
-        _refuse(str(error) if error.filename else f"cannot finish the output: {error}")
+        _exit_with_error(str(error) if error.filename else f"cannot finish the output: {error}")
     except Exception as error:
         traceback.print_exception(error)
         sys.exit(BUG)

@@ -15,7 +15,7 @@ from posenc._errors import InvalidValueError
 from posenc._files import check_destination
 from posenc.cli.output import JsonFlag, console, print_json, print_line, progress
 from posenc.lab import experiments
-from posenc.lab.results import LABELS, Spread, caveats
+from posenc.lab.results import LABELS, SeedSummary, caveats
 
 _STEPS = ", ".join(f"{steps:,} for {name}" for name, steps in experiments.DEFAULT_STEPS.items())
 
@@ -52,7 +52,7 @@ def command(
     if plot is not None:
         check_destination(plot, source=text)
     report = experiments.run(experiment, seeds=seeds, steps=steps, text=text, progress=_progress)
-    # The report comes first, so that a plot that cannot be written does not lose it.
+    # The report is printed first, so that it is not lost if the plot cannot be written.
     if as_json:
         print_json(report)
     else:
@@ -61,7 +61,7 @@ def command(
 
 
 def _plotter(path: Path | None, lang: str) -> Callable[[dict[str, Any]], None]:
-    """What draws the report. Whatever would stop it is refused now, before the training."""
+    """Return the function that saves the plot, after checking its options before any training."""
     if path is None:
         if lang != "en":
             raise InvalidValueError(f"--lang {lang} sets the plot's language; add --plot FILE")
@@ -78,7 +78,7 @@ def _progress(description: str, total: float) -> AbstractContextManager[Callable
     errors = console(stderr=True)
     if errors.is_terminal:
         return progress(description, total)
-    # A log gets no bar, and would otherwise be silent for minutes.
+    # A log file cannot show a progress bar, so print a line now and then during the long wait.
     errors.print(f"{description}, {total:,} steps in all")
     lock, done, logged = threading.Lock(), 0.0, monotonic()
 
@@ -141,7 +141,7 @@ def _print_table(report: dict[str, Any], columns: list[str], rows: dict[str, lis
     print_line(f"{summary}; training steps: {report['steps']:,}.")
 
 
-def _cell(score: Spread | None, form: str) -> str:
+def _cell(score: SeedSummary | None, form: str) -> str:
     if score is None:
         return "impossible"
     mean = format(score["mean"], form)

@@ -1,4 +1,4 @@
-"""Printing for every command. Text is never read as markup or as terminal control codes."""
+"""Printing for every command. Text is never interpreted as markup or terminal control codes."""
 
 import contextlib
 import itertools
@@ -20,12 +20,12 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff
 
 
 def one_line(text: object) -> str:
-    """`text` with its newlines and control codes spelled out, so that it cannot pose as output."""
+    """Escape the newlines and control codes in `text`, so that it cannot forge other output."""
     return _UNSAFE.sub(lambda match: ascii(match.group())[1:-1], str(text))
 
 
 def runs_of(numbers: Iterable[int]) -> str:
-    """Ascending numbers as runs, such as "0-4, 6, 8-10"."""
+    """Format ascending numbers as ranges, such as "0-4, 6, 8-10"."""
     runs = []
     for _, run in itertools.groupby(enumerate(numbers), lambda at: at[1] - at[0]):
         first, *rest = (number for _, number in run)
@@ -35,12 +35,12 @@ def runs_of(numbers: Iterable[int]) -> str:
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        # rich would exit 1, which here means "differs".
+        # rich would exit with 1, which posenc uses for "differs".
         raise BrokenPipeError
 
 
 def escape_unencodable() -> None:
-    """Spell out what stdout's encoding lacks, where Python would stop. stderr already does."""
+    """Make stdout escape the characters that its encoding lacks, as stderr already does."""
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
 
@@ -50,7 +50,7 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def print_line(*lines: object, style: str | None = None) -> None:
-    """Each argument as exactly one line, unwrapped so that it can be copied."""
+    """Print each argument as exactly one line, without wrapping, so that it can be copied."""
     console().print("\n".join(map(one_line, lines)), style=style, soft_wrap=True)
 
 
@@ -59,7 +59,7 @@ def print_error(message: str) -> None:
 
 
 def print_json(report: Any) -> None:
-    """Strict JSON: a number that is not finite becomes null."""
+    """Print strict JSON, in which a number that is not finite becomes null."""
     print(json.dumps(_finite(report), indent=2, allow_nan=False))
 
 
@@ -73,7 +73,7 @@ def _finite(value: Any) -> Any:
 
 @contextlib.contextmanager
 def progress(description: str, total: float) -> Iterator[Callable[[float], None]]:
-    """A bar on a terminal's stderr. The block gets a function that advances it."""
+    """Show a progress bar on stderr if that is a terminal. Yield the function that advances it."""
     errors = console(stderr=True)
     if not errors.is_terminal:
         # A bar that is merely disabled leaves a blank line in some releases of rich.

@@ -1,4 +1,4 @@
-"""A text, split so that what is scored was not trained on."""
+"""Loading a text and splitting it into training and held-out characters."""
 
 import hashlib
 import platform
@@ -21,17 +21,18 @@ _MAX_BYTES = 16 * 2**20
 _MAX_WINDOWS = 64
 _MAX_ALPHABET = 2048
 _HELD_OUT_PARTS = 10
-_PASSAGE = 64
+_PASSAGE_LENGTH = 64
 
 Tokens = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Characters as tokens: `alphabet[i]` is token i + 1, and every other character is `UNKNOWN`.
+    """A text with one token for each character.
 
-    `held_out` is a whole number of windows, and one more token for the last of them to predict.
-    `overlap` is the share of its passages that also stand, word for word, in the training text.
+    `alphabet[i]` is token i + 1, and every other character is `UNKNOWN`. `held_out` holds a whole
+    number of windows, plus one token as the last window's final target. `overlap` is the fraction
+    of the held-out passages that also occur verbatim in the training text.
     """
 
     name: str
@@ -47,17 +48,17 @@ class Corpus:
         return len(self.alphabet) + 1
 
     def frequency_bits(self) -> float:
-        """The held-out bits per character of a guess from the characters' frequencies alone."""
+        """The held-out bits per character of a model that knows only character frequencies."""
         targets = self.held_out[1:]
         shares = np.bincount(self.training) / len(self.training)
         return float(-np.log2(shares[targets[targets != UNKNOWN]]).mean())
 
 
 def load_corpus(path: Path | None) -> Corpus:
-    """The text of a file, or else Python's own help topics."""
+    """Load a text file, or Python's own help topics if `path` is None."""
     if path is not None:
         text, encoding = read_text(path, _MAX_BYTES)
-        return make_corpus(_tidy(text), str(path), encoding)
+        return make_corpus(_normalize(text), str(path), encoding)
     try:
         from pydoc_data.topics import topics
     except ImportError:
@@ -89,8 +90,10 @@ def make_corpus(text: str, name: str, encoding: str = "utf-8") -> Corpus:
             f"most of the last {len(held_out):,} characters of {name}, which are held out, are "
             "rare or absent in the rest; give a text that is in one script throughout"
         )
-    starts = range(0, windows * WINDOW, _PASSAGE)
-    overlap = sum(held_out[start : start + _PASSAGE] in training for start in starts) / len(starts)
+    starts = range(0, windows * WINDOW, _PASSAGE_LENGTH)
+    overlap = sum(held_out[start : start + _PASSAGE_LENGTH] in training for start in starts) / len(
+        starts
+    )
     digest = hashlib.sha256(text.encode()).hexdigest()
     return Corpus(name, encoding, digest, alphabet, tokens[:cut], tokens[cut:], overlap)
 
@@ -109,8 +112,8 @@ def without_repeats(text: str) -> str:
     return gap.join(first.values())
 
 
-def _tidy(text: str) -> str:
-    """Texts that look the same score the same, whichever editor or web page they came from."""
+def _normalize(text: str) -> str:
+    """Remove invisible differences, so that texts that look the same get the same scores."""
     text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
     return "\n".join(line.rstrip() for line in text.split("\n"))
 

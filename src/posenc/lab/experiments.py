@@ -1,4 +1,4 @@
-"""Run an experiment by name. All that can be wrong with a request shows before torch loads."""
+"""Running an experiment by name. All arguments are checked before the slow import of torch."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -14,13 +14,17 @@ DEFAULT_STEPS = {"order": 200, "extrapolate": 1000}
 MAX_SEEDS = 100
 MAX_STEPS = 1_000_000
 
-Progress = Callable[[str, float], AbstractContextManager[Callable[[float], None]]]
+StartProgress = Callable[[str, float], AbstractContextManager[Callable[[float], None]]]
 
 
 def run(
-    experiment: str, *, seeds: int, steps: int | None, text: Path | None, progress: Progress
+    experiment: str, *, seeds: int, steps: int | None, text: Path | None, progress: StartProgress
 ) -> dict[str, Any]:
-    """The report for seeds 0 to `seeds` − 1. `progress` gets a description and the total steps."""
+    """Run an experiment with seeds 0 to `seeds` − 1, and return its report as JSON data.
+
+    `progress` is called with a description and the total number of steps. It returns a context
+    manager that yields the function to call as steps finish.
+    """
     experiment = _checks.choice("the experiment", experiment, list(DEFAULT_STEPS))
     seeds = _checks.integer("--seeds", seeds, 1, MAX_SEEDS)
     steps = DEFAULT_STEPS[experiment] if steps is None else steps
@@ -34,24 +38,26 @@ def run(
     return _order(seeds, steps, progress)
 
 
-def _order(seeds: int, steps: int, progress: Progress) -> dict[str, Any]:
+def _order(seeds: int, steps: int, progress: StartProgress) -> dict[str, Any]:
     require("torch", "posenc lab")
     from posenc.lab import order
 
-    with progress(*_work(len(order.SCHEMES) * seeds, steps)) as advance:
+    with progress(*_progress_arguments(len(order.SCHEMES) * seeds, steps)) as advance:
         runs = [order.run_seed(seed, steps, advance) for seed in range(seeds)]
     return order.make_report(steps, runs)
 
 
-def _extrapolate(seeds: int, steps: int, text: Path | None, progress: Progress) -> dict[str, Any]:
+def _extrapolate(
+    seeds: int, steps: int, text: Path | None, progress: StartProgress
+) -> dict[str, Any]:
     corpus = load_corpus(text)
     require("torch", "posenc lab")
     from posenc.lab import extrapolate
 
-    with progress(*_work(len(extrapolate.SCHEMES) * seeds, steps)) as advance:
+    with progress(*_progress_arguments(len(extrapolate.SCHEMES) * seeds, steps)) as advance:
         runs = [extrapolate.run_seed(corpus, seed, steps, advance) for seed in range(seeds)]
     return extrapolate.make_report(corpus, steps, runs)
 
 
-def _work(models: int, steps: int) -> tuple[str, int]:
+def _progress_arguments(models: int, steps: int) -> tuple[str, int]:
     return f"Training {models} models", models * steps

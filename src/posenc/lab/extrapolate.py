@@ -13,8 +13,8 @@ from torch.nn.functional import cross_entropy
 
 from posenc.lab.corpus import UNKNOWN, WINDOW, Corpus
 from posenc.lab.model import Transformer
-from posenc.lab.results import spread
-from posenc.lab.threads import side_by_side
+from posenc.lab.results import summarize
+from posenc.lab.threads import run_in_parallel
 from posenc.lab.training import Advance, seeded, train
 from posenc.scaling import YaRN
 from posenc.schemes.alibi import ALiBi
@@ -36,37 +36,44 @@ SCHEMES: dict[str, Scheme | None] = {
     "sinusoidal": Sinusoidal(WIDTH),
     "rope": RoPE(WIDTH // HEADS),
     "alibi": ALiBi(HEADS),
-    # As in T5, training reaches the last bucket; with the usual 128, some would stay untrained.
+    # This maximum distance lets training reach the last bucket, as it does in T5. With the usual
+    # 128, some buckets would never be trained.
     "t5": T5Buckets(16, TRAINED_LENGTH // 2, bidirectional=False),
 }
 
-_SCORED_AT_ONCE = 1024
+_TOKENS_PER_BATCH = 1024
 
 
 @dataclass(frozen=True)
-class Score:
-    """Bits per character: over whole windows of each length, and along the longest windows."""
+class BitsPerCharacter:
+    """One model's held-out loss: by window length, and by position in the longest window."""
 
     by_length: dict[int, float]
     by_position: list[float]
 
 
-def run_seed(corpus: Corpus, seed: int, steps: int, advance: Advance) -> dict[str, Score]:
+def run_seed(
+    corpus: Corpus, seed: int, steps: int, advance: Advance
+) -> dict[str, BitsPerCharacter]:
     """Train one model for each scheme, from the same weights and on the same batches."""
     jobs = [partial(_run_scheme, name, corpus, seed, steps) for name in SCHEMES]
-    return {name: score for scores in side_by_side(jobs, advance) for name, score in scores.items()}
+    return {
+        name: score for scores in run_in_parallel(jobs, advance) for name, score in scores.items()
+    }
 
 
 def _run_scheme(
     name: str, corpus: Corpus, seed: int, steps: int, advance: Advance
-) -> dict[str, Score]:
+) -> dict[str, BitsPerCharacter]:
     scheme, held_out = SCHEMES[name], torch.from_numpy(corpus.held_out)
     model = trained_model(scheme, corpus, seed, steps, advance)
-    lengths = [n for n in LENGTHS if not isinstance(scheme, Learned) or n <= scheme.size]
+    limit = None if scheme is None else scheme._max_length
+    lengths = [n for n in LENGTHS if limit is None or n <= limit]
     bits = {length: character_bits(model, held_out, length) for length in lengths}
     scores = {name: _score(bits)}
     if isinstance(scheme, RoPE):
-        # The same weights, not trained further: only the frequencies change.
+        # YaRN, which only RoPE can take, changes the frequencies. The weights are not trained
+        # further.
         for length in LENGTHS[1:]:
             yarn = YaRN(length / TRAINED_LENGTH, original_length=TRAINED_LENGTH)
             model.rotary = RotaryEmbedding(replace(scheme, scaling=yarn))
@@ -101,13 +108,13 @@ def trained_model(
 
 @torch.no_grad()
 def character_bits(model: torch.nn.Module, tokens: Tensor, length: int) -> Tensor:
-    """The cost of each next token, in windows that do not overlap: shape (windows, length).
+    """The loss in bits on each next token, with shape (windows, length).
 
-    Every length thus scores the same characters. An unknown character gets NaN, since predicting
-    that it is unknown does not say which it is.
+    The windows do not overlap, so every length scores the same characters. An unknown character
+    gets NaN, because predicting "unknown" does not say which character it is.
     """
     inputs, targets = tokens[:-1].view(-1, length), tokens[1:].view(-1, length)
-    rows = _SCORED_AT_ONCE // length
+    rows = _TOKENS_PER_BATCH // length
     nats = [
         cross_entropy(model(x).flatten(0, 1), y.flatten(), reduction="none")
         for x, y in zip(inputs.split(rows), targets.split(rows), strict=True)
@@ -116,13 +123,17 @@ def character_bits(model: torch.nn.Module, tokens: Tensor, length: int) -> Tenso
     return bits.masked_fill(targets == UNKNOWN, math.nan)
 
 
-def _score(bits: dict[int, Tensor]) -> Score:
+def _score(bits: dict[int, Tensor]) -> BitsPerCharacter:
     along = bits[max(bits)].unflatten(1, (-1, POSITION_BIN)).nanmean((0, 2))
-    return Score({length: each.nanmean().item() for length, each in bits.items()}, along.tolist())
+    return BitsPerCharacter(
+        {length: each.nanmean().item() for length, each in bits.items()}, along.tolist()
+    )
 
 
-def make_report(corpus: Corpus, steps: int, runs: Sequence[dict[str, Score]]) -> dict[str, Any]:
-    """The scores of all seeds as JSON data. A length that a scheme cannot reach is None."""
+def make_report(
+    corpus: Corpus, steps: int, runs: Sequence[dict[str, BitsPerCharacter]]
+) -> dict[str, Any]:
+    """Combine the scores of all seeds into JSON data, with None for a length out of reach."""
     return {
         "experiment": "extrapolate",
         "seeds": len(runs),
@@ -145,11 +156,11 @@ def make_report(corpus: Corpus, steps: int, runs: Sequence[dict[str, Score]]) ->
     }
 
 
-def _over_seeds(scores: Sequence[Score]) -> dict[str, Any]:
+def _over_seeds(scores: Sequence[BitsPerCharacter]) -> dict[str, Any]:
     reached = scores[0].by_length
     return {
         "bits_per_character": [
-            spread([score.by_length[length] for score in scores]) if length in reached else None
+            summarize([score.by_length[length] for score in scores]) if length in reached else None
             for length in LENGTHS
         ],
         "bits_by_position": np.mean([score.by_position for score in scores], 0).tolist(),

@@ -1,24 +1,20 @@
 """A small Transformer in which only the positional scheme varies."""
 
 import math
+from typing import Any
 
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from posenc.schemes.alibi import ALiBi
 from posenc.schemes.base import Scheme
-from posenc.schemes.learned import Learned
-from posenc.schemes.rope import RoPE
-from posenc.schemes.sinusoidal import Sinusoidal
-from posenc.schemes.t5 import T5Buckets
 from posenc.torch import LearnedPositions, PositionalEncoding, RelativeBias, RotaryEmbedding
 
 
 class Transformer(nn.Module):
     """Maps tokens of shape (batch, length) to scores of shape (batch, length, outputs).
 
-    A scheme enters at one of three places: it is added to the embeddings, it rotates queries and
-    keys, or it is added to the attention scores. With `None`, nothing enters.
+    The scheme is added to the embeddings, rotates the queries and keys, or is added to the
+    attention scores. If it is None, the model has no positional encoding.
     """
 
     def __init__(
@@ -40,28 +36,31 @@ class Transformer(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.head = nn.Linear(width, outputs)
 
-        # These come last, so that one seed gives every scheme the same weights above.
-        self.learned = LearnedPositions(scheme) if isinstance(scheme, Learned) else None
-        self.sinusoidal = PositionalEncoding(scheme) if isinstance(scheme, Sinusoidal) else None
-        self.rotary = RotaryEmbedding(scheme) if isinstance(scheme, RoPE) else None
-        self.relative = RelativeBias(heads, scheme) if isinstance(scheme, T5Buckets) else None
-        self.alibi = scheme if isinstance(scheme, ALiBi) else None
+        # These modules are made last, so that one seed gives every scheme the same weights above.
+        use = None if scheme is None else (scheme._acts_on, scheme._has_weights)
+        given: Any = scheme  # Each module checks the scheme that it is given.
+        self.learned = LearnedPositions(given) if use == ("embeddings", True) else None
+        self.fixed_table = PositionalEncoding(given) if use == ("embeddings", False) else None
+        self.rotary = RotaryEmbedding(given) if use == ("queries and keys", False) else None
+        self.relative = RelativeBias(heads, given) if use == ("scores", True) else None
+        self.fixed_bias = given if use == ("scores", False) else None
 
     def forward(self, tokens: Tensor) -> Tensor:
-        # The paper's factor brings the embeddings to the size of the sines and cosines. Every
-        # trained table gets it, so that all learn at one pace: Adam moves a weight by about the
-        # learning rate each step, which would keep T5's biases small through a short run.
+        # The original Transformer multiplies its embeddings by √width, to match the size of the
+        # sines and cosines. Here every trained table gets that factor, so that all learn equally
+        # fast. Adam moves a weight by about the learning rate in each step, so without the factor
+        # T5's biases would stay small throughout a short run.
         gain = math.sqrt(self.embedding.embedding_dim)
         x = self.embedding(tokens)
         if self.learned is not None:
             x = self.learned(x)
         x = x * gain
-        if self.sinusoidal is not None:
-            x = self.sinusoidal(x)
+        if self.fixed_table is not None:
+            x = self.fixed_table(x)
 
         bias = None
-        if self.alibi is not None:
-            bias = self.alibi.bias(x.shape[1], causal=self.causal, like=x)
+        if self.fixed_bias is not None:
+            bias = self.fixed_bias.bias(x.shape[1], causal=self.causal, like=x)
         if self.relative is not None:
             bias = self.relative(x.shape[1], causal=self.causal) * gain
 
@@ -93,7 +92,7 @@ class _Block(nn.Module):
         q, k, v = (part.transpose(1, 2) for part in parts)
         if rotary is not None:
             q, k = rotary((q, k))
-        # A bias carries its own causal mask.
+        # A bias already includes the causal mask.
         mixed = scaled_dot_product_attention(q, k, v, bias, is_causal=causal and bias is None)
         x = x + self.project_out(mixed.transpose(1, 2).flatten(2))
         output: Tensor = x + self.feed_forward(x)

@@ -1,4 +1,4 @@
-"""Tell a sentence from its reordering, which has the same words."""
+"""Train a model to tell a sentence from the same words in another order."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from posenc.lab.model import Transformer
-from posenc.lab.results import spread
-from posenc.lab.sentences import LENGTH, WORDS, spell, split_sentences
+from posenc.lab.results import summarize
+from posenc.lab.sentences import LENGTH, WORDS, split_sentences, to_text
 from posenc.lab.threads import one_thread
 from posenc.lab.training import Advance, seeded, train
 from posenc.schemes.alibi import ALiBi
@@ -33,26 +33,27 @@ SCHEMES: dict[str, Scheme | None] = {
     "none_causal": None,
 }
 
-# The sign that the model should give to a sentence, and to its reordering.
+# The target sign of the logit for a sentence, and for its reordering.
 _SIGNS = (1.0, -1.0)
 
 
 @dataclass(frozen=True)
-class Score:
-    """On held-out pairs: the share judged rightly, and how far reordering moves the probability."""
+class OrderScore:
+    """One model's accuracy on held-out pairs, and the mean change in its probability on a swap."""
 
     accuracy: float
     change: float
 
 
-def run_seed(seed: int, steps: int, advance: Advance) -> dict[str, Score]:
+def run_seed(seed: int, steps: int, advance: Advance) -> dict[str, OrderScore]:
     """Train one model for each scheme, from the same weights and on the same batches."""
-    # In turn, since at this size the time goes to Python, which threads would only contend for.
+    # The models train one after another. At this size most of the time is spent in Python, where
+    # threads would only compete for the interpreter.
     with one_thread():
         return {name: run_scheme(name, seed, steps, advance) for name in SCHEMES}
 
 
-def run_scheme(name: str, seed: int, steps: int, advance: Advance) -> Score:
+def run_scheme(name: str, seed: int, steps: int, advance: Advance) -> OrderScore:
     training, held_out = map(torch.from_numpy, split_sentences(seed))
     with seeded(seed):
         model = Transformer(
@@ -71,24 +72,24 @@ def run_scheme(name: str, seed: int, steps: int, advance: Advance) -> Score:
         return softplus(-signs * _logits(model, pairs)).mean()
 
     train(model, next_loss, steps=steps, rate=RATE, advance=advance)
-    # A model without positions learns to answer near zero, where float32 rounding, which does
-    # depend on the order of a sum, could tip a verdict.
+    # Scoring uses float64. A model without positions learns logits near zero, and float32 rounding,
+    # which depends on the order of a sum, could flip their sign.
     with torch.no_grad():
         logits = _logits(model.double(), held_out)
-    return Score(
+    return OrderScore(
         accuracy=((logits > 0) == (signs > 0)).double().mean().item(),
         change=logits.sigmoid().diff().abs().mean().item(),
     )
 
 
 def _logits(model: Transformer, pairs: Tensor) -> Tensor:
-    """One number for each sentence: the mean over its words, so that no place is singled out."""
+    """One logit for each sentence. It is the mean over the words, which favours no position."""
     scores: Tensor = model(pairs.flatten(0, 1))
     return scores.mean((1, 2)).view(-1, 2)
 
 
-def make_report(steps: int, runs: Sequence[dict[str, Score]]) -> dict[str, Any]:
-    """The scores of all seeds as JSON data."""
+def make_report(steps: int, runs: Sequence[dict[str, OrderScore]]) -> dict[str, Any]:
+    """Combine the scores of all seeds into JSON data."""
     training, held_out = split_sentences(0)
     return {
         "experiment": "order",
@@ -98,12 +99,12 @@ def make_report(steps: int, runs: Sequence[dict[str, Score]]) -> dict[str, Any]:
         "sentences": {
             "training_pairs": len(training),
             "held_out_pairs": len(held_out),
-            "example": [spell(tokens) for tokens in held_out[1]],
+            "example": [to_text(tokens) for tokens in held_out[1]],
         },
         "results": {
             name: {
-                "accuracy": spread([run[name].accuracy for run in runs]),
-                "change": spread([run[name].change for run in runs]),
+                "accuracy": summarize([run[name].accuracy for run in runs]),
+                "change": summarize([run[name].change for run in runs]),
             }
             for name in SCHEMES
         },

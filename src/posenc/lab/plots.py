@@ -1,4 +1,4 @@
-"""A report as a figure."""
+"""Drawing an experiment's report as a figure."""
 
 from typing import Any
 
@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from posenc.figures.style import COLORS, FAINT, MARKERS, MUTED, new_figure, styled, translator
 from posenc.lab.results import LABELS
 
-# A scheme has one look in both figures.
-_LOOKS: dict[str, dict[str, Any]] = {
+# Each scheme has the same colour and marker in both figures.
+_STYLES: dict[str, dict[str, Any]] = {
     name: {"color": COLORS[index], "marker": MARKERS[index]}
     for name, index in {
         "sinusoidal": 0,
@@ -22,7 +22,7 @@ _LOOKS: dict[str, dict[str, Any]] = {
         "none_causal": 6,
     }.items()
 }
-_GUESS: dict[str, Any] = {"linestyle": ":", "linewidth": 1.2}
+_BASELINE_STYLE: dict[str, Any] = {"linestyle": ":", "linewidth": 1.2}
 
 
 @styled()
@@ -42,17 +42,17 @@ def _order(report: dict[str, Any], lang: str) -> Figure:
             f"{pairs:,} held-out pairs, such as “{sentence}” and “{reordering}”. ",
             f"学習に使っていない {pairs:,} 組で評価。例：「{sentence}」と「{reordering}」。",
         )
-        + _effort(report, lang),
+        + _describe_training(report, lang),
     )
     axes = figure.subplots()
     for row, (name, result) in enumerate(report["results"].items()):
         mean, low, high = (100 * result["accuracy"][key] for key in ("mean", "min", "max"))
-        color = MUTED if name.startswith("none") else _LOOKS[name]["color"]
+        color = MUTED if name.startswith("none") else _STYLES[name]["color"]
         axes.barh(row, mean, height=0.62, color=color)
         if low < high:
             axes.plot([low, high], [row, row], color="black", marker="|", linewidth=1.2)
         axes.text(112, row, f"{mean:.1f}%", ha="right", va="center")
-    axes.axvline(50, label=tr("chance", "当て推量"), color="black", **_GUESS)
+    axes.axvline(50, label=tr("chance", "当て推量"), color="black", **_BASELINE_STYLE)
     axes.set_yticks(range(len(report["results"])), [tr(*LABELS[n]) for n in report["results"]])
     axes.set_xticks(range(0, 101, 25))
     axes.set(xlim=(0, 112), xlabel=tr("accuracy (%)", "正解率（%）"))
@@ -79,14 +79,14 @@ def _extrapolate(report: dict[str, Any], lang: str) -> Figure:
             f"どの長さでも、学習に使っていない同じ {characters:,} 文字で評価。灰色は学習した位置の"
             "範囲で、学習型の表はその先の行を持たない。",
         )
-        + _effort(report, lang),
+        + _describe_training(report, lang),
     )
     whole, along = figure.subplots(1, 2, sharey=True)
     for name, result in report["results"].items():
-        _draw_scheme(whole, along, report, result, _LOOKS[name] | {"label": tr(*LABELS[name])})
+        _draw_scheme(whole, along, report, result, _STYLES[name] | {"label": tr(*LABELS[name])})
     for axes in (whole, along):
         guess = tr("character\nfrequencies alone", "文字の頻度だけで\n予測")
-        axes.axhline(report["text"]["frequency_bits"], label=guess, color=MUTED, **_GUESS)
+        axes.axhline(report["text"]["frequency_bits"], label=guess, color=MUTED, **_BASELINE_STYLE)
         axes.grid(axis="y")
 
     whole.set_xscale("log", base=2)
@@ -109,20 +109,20 @@ def _extrapolate(report: dict[str, Any], lang: str) -> Figure:
 
 
 def _draw_scheme(
-    whole: Axes, along: Axes, report: dict[str, Any], result: dict[str, Any], look: dict[str, Any]
+    whole: Axes, along: Axes, report: dict[str, Any], result: dict[str, Any], style: dict[str, Any]
 ) -> None:
     scores = [score for score in result["bits_per_character"] if score is not None]
     lengths = report["lengths"][: len(scores)]
     mean, low, high = ([score[key] for score in scores] for key in ("mean", "min", "max"))
-    # A lone point has no line to be found by, and would hide under the others.
-    whole.plot(lengths, mean, markersize=5 if len(lengths) > 1 else 13, **look)
-    whole.vlines(lengths, low, high, color=look["color"], linewidth=1.2)
+    # A single point has no line leading to it, so it is drawn larger to stay visible under others.
+    whole.plot(lengths, mean, markersize=5 if len(lengths) > 1 else 13, **style)
+    whole.vlines(lengths, low, high, color=style["color"], linewidth=1.2)
     bits = result["bits_by_position"]
     centres = [(index + 0.5) * report["position_bin"] for index in range(len(bits))]
-    along.plot(centres, bits, markersize=5, markevery=(2, 4), linewidth=1.4, **look)
+    along.plot(centres, bits, markersize=5, markevery=(2, 4), linewidth=1.4, **style)
 
 
-def _effort(report: dict[str, Any], lang: str) -> str:
+def _describe_training(report: dict[str, Any], lang: str) -> str:
     tr = translator(lang)
     seeds, steps = report["seeds"], report["steps"]
     if seeds == 1:

@@ -1,4 +1,4 @@
-"""Reading a report: the schemes' names, scores over seeds, and what weakens the scores."""
+"""Parts of a report: the schemes' labels, summaries over seeds, and warnings about the text."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, TypedDict
@@ -17,26 +17,27 @@ LABELS = {
     "none_causal": ("none, causal mask", "因果マスクのみ"),
 }
 
-# Above this share of repeated passages, or this many passes over the text, memory sways the scores.
+# Memorisation affects the scores if the fraction of repeated passages, or the number of passes over
+# the text, is above these limits.
 _NOTABLE_OVERLAP = 0.05
 _NOTABLE_PASSES = 20
 
 
-class Spread(TypedDict):
+class SeedSummary(TypedDict):
     mean: float
     min: float
     max: float
     by_seed: list[float]
 
 
-def spread(by_seed: Sequence[float]) -> Spread:
-    """Summarise one score of each seed.
+def summarize(by_seed: Sequence[float]) -> SeedSummary:
+    """The mean and the range of a score, given its value for each seed.
 
-    >>> spread([1.0, 4.0, 1.0])
+    >>> summarize([1.0, 4.0, 1.0])
     {'mean': 2.0, 'min': 1.0, 'max': 4.0, 'by_seed': [1.0, 4.0, 1.0]}
     """
     values = np.array(by_seed)
-    return Spread(
+    return SeedSummary(
         mean=float(values.mean()),
         min=float(values.min()),
         max=float(values.max()),
@@ -45,7 +46,7 @@ def spread(by_seed: Sequence[float]) -> Spread:
 
 
 def caveats(report: dict[str, Any]) -> Iterator[str]:
-    """The ways in which the text weakens the scores of `extrapolate`."""
+    """Yield a sentence for each way in which the text makes `extrapolate` less reliable."""
     text = report["text"]
     if not (encoding := text.get("encoding", "utf-8")).startswith(("utf", "ascii")):
         yield f"The text was read as {encoding}; if that guess is wrong, save it as UTF-8."

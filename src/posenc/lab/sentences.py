@@ -1,4 +1,4 @@
-"""Sentences in which a hunter chases its prey, each with a reordering in which it is chased."""
+"""Sentences in which a hunter chases its prey, each paired with one that swaps the two."""
 
 import itertools
 
@@ -20,10 +20,10 @@ _HELD_OUT_PREY = 2
 
 
 def split_sentences(seed: int) -> tuple[Tokens, Tokens]:
-    """The training and the held-out sentences, each of shape (count, 2, LENGTH).
+    """Return the training and the held-out sentences, each of shape (count, 2, LENGTH).
 
-    Along the middle axis, a sentence is followed by its reordering. A hunter and a prey that meet
-    in a held-out sentence never meet in training, though each of them occurs there.
+    The middle axis holds a sentence and its reordering. Every hunter and every prey occurs in
+    training, but never in a combination that is held out.
     """
     draws = np.random.default_rng(seed)
     hunter_rank, prey_rank = draws.permutation(len(HUNTERS)), draws.permutation(len(PREY))
@@ -37,7 +37,7 @@ def split_sentences(seed: int) -> tuple[Tokens, Tokens]:
     return _with_reorderings(training), _with_reorderings(held_out)
 
 
-def spell(tokens: Tokens) -> str:
+def to_text(tokens: Tokens) -> str:
     return " ".join(WORDS[token] for token in tokens)
 
 

@@ -1,7 +1,8 @@
-"""One thread for each model.
+"""Training several models at once, each on one thread.
 
-These models are too small to share well among threads, and a shared sum is rounded differently for
-each number of them. Trained side by side, they use the cores and keep the same scores.
+The models are too small to gain from several threads each, and a sum that is split among threads is
+rounded differently for each number of threads. With one thread for each model, all cores are used
+and the scores do not depend on how many there are.
 """
 
 import contextlib
@@ -14,15 +15,15 @@ import torch
 
 from posenc.lab.training import Advance
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 
-# On Windows, Ctrl-C does not end a wait.
+# On Windows, Ctrl-C does not interrupt a wait, so the main thread wakes up this often.
 _WAKE_SECONDS = 0.2
 
 
 @contextlib.contextmanager
 def one_thread() -> Iterator[int]:
-    """Hold torch to one thread within the block, which gets the number that it had."""
+    """Limit torch to one thread within the block, and yield its previous number of threads."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -31,8 +32,8 @@ def one_thread() -> Iterator[int]:
         torch.set_num_threads(threads)
 
 
-def side_by_side(jobs: Sequence[Callable[[Advance], Result]], advance: Advance) -> list[Result]:
-    """The jobs' results, with as many running at once as torch has threads.
+def run_in_parallel(jobs: Sequence[Callable[[Advance], T]], advance: Advance) -> list[T]:
+    """Run the jobs, as many at once as torch has threads, and return their results in order.
 
     After an error or Ctrl-C, the other jobs stop at their next step.
     """

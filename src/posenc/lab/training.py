@@ -17,7 +17,7 @@ _GENERATOR_LOCK = threading.Lock()
 
 @contextlib.contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seed torch's CPU generator within the block, and leave the caller's stream as it was."""
+    """Seed torch's CPU generator within the block, and restore its state afterwards."""
     with _GENERATOR_LOCK, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
@@ -31,7 +31,10 @@ def train(
     rate: float,
     advance: Advance,
 ) -> None:
-    """Adam, with a linear warm-up to `rate` and a cosine decay. `next_loss` draws a new batch."""
+    """Train with Adam, with a linear warm-up to the learning rate `rate` and a cosine decay.
+
+    `next_loss` draws a new batch and returns the model's loss on it.
+    """
     optimizer = torch.optim.Adam(model.parameters(), betas=(0.9, 0.99), fused=True)
     warmup = math.ceil(steps * _WARMUP_SHARE)
     for step in range(steps):
