@@ -9,7 +9,7 @@ from engines.models import MODELS
 
 from posenc import read_config
 from posenc.checkpoints.configs import families
-from posenc.checkpoints.extension.engines.rules import table
+from posenc.checkpoints.extension.engines.rules import load_rules
 
 SIZES = {"hidden_size": 256, "num_attention_heads": 2, "max_position_embeddings": 4096}
 YARN = {"rope_type": "yarn", "factor": 2.0, "original_max_position_embeddings": 2048}
@@ -232,4 +232,4 @@ def test_what_is_called_tested_is_what_runs_in_llama_cpp():
     common = families.Family().changed({"like": "gguf"})
     tested = {name for name in families.names("gguf") if families.find(name, "gguf", common).tested}
     assert tested == set(MODELS)
-    assert {row["architecture"] for row in table("llama_cpp")["models"]} <= tested
+    assert {row["architecture"] for row in load_rules("llama_cpp")["models"]} <= tested

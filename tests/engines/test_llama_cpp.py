@@ -10,10 +10,10 @@ from engines.llama_cpp import TOKENS, Model, conversion, gguf, torch
 from engines.models import MODELS, rope, windows, yarn
 
 from posenc import RoPE, convert_layout, read_config
-from posenc.checkpoints.extension.engines.rules import table
+from posenc.checkpoints.extension.engines.rules import load_rules
 
 LENGTH = 256
-ROWS = table("llama_cpp")["models"]
+ROWS = load_rules("llama_cpp")["models"]
 ALL = [(name, *model) for name, models in MODELS.items() for model in models]
 EXTENDED = [model for model in ALL if any(model[1] in row["classes"] for row in ROWS)]
 TABLES = ("bert", "gpt2")

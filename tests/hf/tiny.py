@@ -1,5 +1,7 @@
 """Small models of any family, with random weights large enough for positions to matter."""
 
+import inspect
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -50,7 +52,8 @@ def tiny_config(family, **settings):
     default = kind()
     names = {kind.attribute_map.get(key, key): value for key, value in _SIZES.items()}
     sizes = {key: value for key, value in names.items() if key in vars(default)}
-    if "head_dim" in kind.__dataclass_fields__:
+    # In the first releases of transformers 5, a config is not a dataclass.
+    if "head_dim" in getattr(kind, "__dataclass_fields__", inspect.signature(kind).parameters):
         sizes["head_dim"] = 16
     tokens = [key for key in vars(default) if key.endswith("_token_id")]
     sizes |= {key: 1 if key == "pad_token_id" else None for key in tokens}

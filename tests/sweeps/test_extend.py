@@ -15,7 +15,7 @@ from hf.tiny import torch, transformers
 
 import posenc
 from posenc.checkpoints.extension.plan import plan_extension
-from posenc.checkpoints.extension.tables import growth_of
+from posenc.checkpoints.extension.tables import find_growth
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -114,7 +114,7 @@ def assert_tables_grow_at_full_size(name):
         with torch.device("meta"):
             after = kind(new).state_dict()
         for key, tensor in before.items():
-            growth = growth_of(extension.growths, key, tensor.shape)
+            growth = find_growth(extension.growths, key, tensor.shape)
             added = np.subtract(after[key].shape, tensor.shape).sum()
             assert added == (growth.added if growth else 0), key
 

@@ -15,7 +15,7 @@ from posenc._value import to_dict
 from posenc.cli.output import JsonFlag, print_json, print_line, progress
 
 if TYPE_CHECKING:
-    from posenc.checkpoints.extension.engines.fit import Report
+    from posenc.checkpoints.extension.engines.compatibility import EngineReport
     from posenc.checkpoints.extension.plan import Extension
 
 _WIDEST_VALUE = 60
@@ -24,7 +24,7 @@ _UNITS = {"k": 2**10, "m": 2**20}
 
 
 def _length(text: str) -> int:
-    """A number of tokens as people write it: 8192, 8,192 or 8k."""
+    """Parse a number of tokens, such as 8192, 8,192 or 8k."""
     match = _LENGTH.fullmatch(unicodedata.normalize("NFKC", text).strip().lower())
     if match and len(text) < 100:
         whole, number, unit = match.groups()
@@ -89,7 +89,7 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Give a model a longer context, and keep every other setting."""
-    from posenc.checkpoints.extension.engines.fit import fit_engines
+    from posenc.checkpoints.extension.engines.compatibility import adapt_to_engines
     from posenc.checkpoints.extension.output import write_extension
     from posenc.checkpoints.extension.plan import plan_extension
     from posenc.checkpoints.source import resolve
@@ -98,7 +98,7 @@ def command(
     plan = functools.partial(
         plan_extension, source=found, length=length, method=method, trained_length=trained_length
     )
-    extension, reports = fit_engines(plan(), engines or (), plan)
+    extension, reports = adapt_to_engines(plan(), engines or (), plan)
     notes = list(extension.notes)
     if output is not None:
         with progress(f"Writing {output}", 1) as advance:
@@ -112,7 +112,7 @@ def command(
 
 
 def _report(
-    extension: "Extension", notes: list[str], reports: dict[str, "Report"], output: str | None
+    extension: "Extension", notes: list[str], reports: dict[str, "EngineReport"], output: str | None
 ) -> dict[str, Any]:
     return {
         "trained_length": extension.before.trained_length,
@@ -127,9 +127,11 @@ def _report(
     }
 
 
-def _lines(extension: "Extension", notes: list[str], reports: dict[str, "Report"]) -> list[str]:
-    reach = extension.before.extended_length or extension.before.trained_length
-    start = f"from {reach:,} " if reach else ""
+def _lines(
+    extension: "Extension", notes: list[str], reports: dict[str, "EngineReport"]
+) -> list[str]:
+    old_length = extension.before.extended_length or extension.before.trained_length
+    start = f"from {old_length:,} " if old_length else ""
     lines = [f"{extension.name}: {start}to {extension.length:,} tokens"]
     lines += [f"warning: {note}" for note in extension.warnings]
     lines += [

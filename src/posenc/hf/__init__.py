@@ -1,4 +1,4 @@
-"""The bridge to transformers: a longer context, and exact rotations in a loaded model."""
+"""Tools for transformers models: `extend` lengthens the context, and `patch` makes RoPE exact."""
 
 from posenc.hf._extend import extend
 from posenc.hf._patch import patch, unpatch

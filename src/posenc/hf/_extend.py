@@ -1,4 +1,4 @@
-"""A longer context for a transformers config or a loaded model."""
+"""Extending the context of a transformers config or of a loaded model."""
 
 import copy
 import os
@@ -9,21 +9,25 @@ from typing import Any
 from posenc._errors import InvalidValueError
 from posenc._extras import require
 from posenc.checkpoints.extension.plan import Extension, plan_extension
-from posenc.hf._refit import refit, update_config
+from posenc.hf._update import update_config, update_model
 
 
 def extend(model_or_config: Any, length: int, method: str | None = "yarn") -> Any:
     """Let a model take `length` tokens, with every other setting kept.
 
     Args:
-        model_or_config: A loaded model, which is changed in place and returned. Or a config, of
-            which a new one is returned: a dict for a dict, and else a transformers config, also
-            for a path or a hub id. A learned table needs the loaded model.
+        model_or_config: A loaded model, a transformers config, a config as a dict, a path or a hub
+            id. A model with a learned position table must be loaded, because its weights change.
         length: The number of tokens to reach.
-        method: For RoPE, "yarn", "dynamic" or "linear". With None, a scaling that the model
-            already has, such as Llama 3.1's, gets a larger factor, and else it is "yarn".
+        method: For RoPE, "yarn", "dynamic" or "linear". None keeps a scaling that the model
+            already has, such as Llama 3.1's, and raises its factor; without one it means "yarn".
 
-    A warning says what became of a scaling that was already there, and what was not verified.
+    Returns:
+        For a loaded model, the same model, changed in place. For a dict, a new dict. For anything
+        else, a new transformers config.
+
+    Warns:
+        UserWarning: If an existing scaling was changed, or a setting had to be assumed.
 
     >>> config = {"model_type": "llama", "max_position_embeddings": 2048}
     >>> extend(config, 8192)["rope_scaling"]
@@ -32,7 +36,7 @@ def extend(model_or_config: Any, length: int, method: str | None = "yarn") -> An
     if hasattr(model_or_config, "named_modules"):
         model = _transformers_model(model_or_config)
         extension = plan_extension(model.config, length, method)
-        refit(model, extension)
+        update_model(model, extension)
         result = model_or_config
     else:
         extension = plan_extension(model_or_config, length, method)
@@ -43,7 +47,7 @@ def extend(model_or_config: Any, length: int, method: str | None = "yarn") -> An
 
 
 def _transformers_model(module: Any) -> Any:
-    """The model itself, out of a wrapper such as PEFT's or torch.compile's."""
+    """Return the transformers model, which may be inside a wrapper such as PEFT's."""
     kind = require("transformers", "posenc.hf").PreTrainedModel
     for inner in module.modules():
         if isinstance(inner, kind):

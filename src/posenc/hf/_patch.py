@@ -1,4 +1,4 @@
-"""Exact phases and the fused rotation in one loaded transformers model."""
+"""Giving one loaded transformers model exact RoPE angles and posenc's fused rotation."""
 
 from typing import Any, TypeVar
 
@@ -9,6 +9,7 @@ from posenc._errors import InvalidTypeError, InvalidValueError
 from posenc._extras import require
 from posenc.checkpoints.configs.read import read_config
 from posenc.checkpoints.configs.rope import TRADITIONAL
+from posenc.checkpoints.extension.rotary import is_rope
 from posenc.hf import _swap
 from posenc.schemes.rope import RoPE
 
@@ -29,13 +30,22 @@ _ROTATION = "apply_rotary_pos_emb"
 
 
 def patch(model: Model) -> Model:
-    """Give one loaded model exact angles and the fused rotation, in place, and return it.
+    """Give one loaded model exact RoPE angles and the fused rotation, in place.
 
-    Its weights, its config and every other model stay as they are; `unpatch` undoes it. A family
-    that has not been verified is refused. In a model of several parts, such as a vision tower and
-    a language model, the parts of verified families are patched.
+    Its weights, its config and every other model stay as they are. `unpatch` undoes the change.
+
+    Args:
+        model: A loaded transformers model. If it has several parts, such as a vision tower and a
+            language model, the parts whose families posenc has verified are patched.
+
+    Returns:
+        The same model.
+
+    Raises:
+        PosencError: If no part is of a verified family, or other code has changed the model's
+            attention or rotary module. The model is then left unchanged.
     """
-    rotating = [part for part in modules_of(model) if is_rotating(part)]
+    rotating = [part for part in _modules(model) if _has_rotary_module(part)]
     parts = [part for part in rotating if part.config.model_type in FAMILIES]
     if not parts:
         config = rotating[0].config if rotating else getattr(model, "config", None)
@@ -45,19 +55,26 @@ def patch(model: Model) -> Model:
             f"changed; it takes {', '.join(FAMILIES)}"
         )
     # Every part is checked before any is changed.
-    for module, maker, setting in [change for part in parts for change in _changes(part)]:
-        _swap.swap(module, maker, setting)
+    for module, factory, setting in [change for part in parts for change in _changes(part)]:
+        _swap.swap(module, factory, setting)
     return model
 
 
 def unpatch(model: Model) -> Model:
-    """Undo `patch`, in place, and return the model. One that is not patched is left alone."""
-    for module in modules_of(model):
+    """Undo `patch`, in place.
+
+    Args:
+        model: A loaded transformers model. If it is not patched, nothing changes.
+
+    Returns:
+        The same model.
+    """
+    for module in _modules(model):
         _swap.restore(module)
     return model
 
 
-def modules_of(model: Any) -> list[Any]:
+def _modules(model: Any) -> list[Any]:
     if not isinstance(model, require("torch", "posenc.hf").nn.Module):
         raise InvalidTypeError(
             f"model must be a loaded transformers model, got {_checks.show(model)}; load it "
@@ -66,12 +83,12 @@ def modules_of(model: Any) -> list[Any]:
     return list(model.modules())
 
 
-def is_rotating(module: Any) -> bool:
+def _has_rotary_module(module: Any) -> bool:
     """Whether this is the stack of layers that owns a rotary module, and not a wrapper of it."""
     return "rotary_emb" in module._modules and hasattr(module, "config")
 
 
-def _changes(part: Any) -> list[tuple[Any, _swap.Maker, Any]]:
+def _changes(part: Any) -> list[tuple[Any, _swap.ForwardFactory, Any]]:
     name = type(part).__name__
     if not _swap.stock_class(part.rotary_emb).__module__.startswith("transformers.models."):
         raise InvalidValueError(
@@ -82,14 +99,16 @@ def _changes(part: Any) -> list[tuple[Any, _swap.Maker, Any]]:
     attentions = [module for module in part.modules() if _is_attention(module)]
     for module in (part.rotary_emb, *attentions):
         forward = _swap.stock_class(module).forward
-        # An attention left out would get cos and sin of a shape that it does not expect.
+        # Every attention module must be patched, or it would get cos and sin in the wrong shape.
         reachable = module is part.rotary_emb or _swap.uses_global(forward, _ROTATION)
         if not (reachable and _swap.can_swap(module)):
             raise InvalidValueError(
                 f"other code has replaced the forward of {type(module).__name__} in {name}, so "
                 "nothing was changed; patch the model as it comes from from_pretrained"
             )
-    changes: list[tuple[Any, _swap.Maker, Any]] = [(part.rotary_emb, _angles, tuple(ropes.items()))]
+    changes: list[tuple[Any, _swap.ForwardFactory, Any]] = [
+        (part.rotary_emb, _angles, tuple(ropes.items()))
+    ]
     return changes + [(module, _attention, tuple(ropes.values())) for module in attentions]
 
 
@@ -98,15 +117,18 @@ def _is_attention(module: Any) -> bool:
 
 
 def _ropes(part: Any) -> dict[str | None, RoPE]:
-    """The RoPE of each layer type, or of None where all share one; checked against the model's."""
-    # transformers pays no heed to MLX's key for the layout, and so neither does its patch.
+    """Return the RoPE of each layer type, after checking it against the model's frequencies.
+
+    If all layers share one RoPE, its key is None.
+    """
+    # transformers ignores MLX's key for the layout, so the patch must ignore it too.
     rotary, positions = part.rotary_emb, read_config(part.config.to_dict() | {TRADITIONAL: None})
     by_type = isinstance(rotary.rope_type, dict)
     kinds = part.config.layer_types if by_type else [None] * len(positions.layers)
     ropes = {}
     for kind, name in dict.fromkeys(zip(kinds, positions.layers, strict=True)):
         rope = positions.schemes.get(name or "")
-        if isinstance(rope, RoPE):
+        if is_rope(rope):
             _check_agrees(rope, rotary, f"{kind}_" if by_type else "")
             ropes[kind] = rope
     if not ropes:
@@ -122,7 +144,7 @@ def _check_agrees(rope: RoPE, rotary: Any, prefix: str) -> None:
         return
     ours, theirs = rope.frequencies, stock.cpu().double().numpy()
     factor = getattr(rotary, f"{prefix}attention_scaling")
-    # The bounds admit frequencies that were cast to half precision with the model.
+    # The tolerances allow for frequencies that were cast to half precision with the model.
     close = ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=2**-7, atol=2**-24)
     if not close or abs(factor - rope.attention_factor) > 1e-6:
         raise InvalidValueError(
@@ -133,7 +155,10 @@ def _check_agrees(rope: RoPE, rotary: Any, prefix: str) -> None:
 
 
 def _angles(stock: _swap.Forward, setting: tuple[tuple[str | None, RoPE], ...]) -> _swap.Forward:
-    """The rotary module's `forward`: one column for each pair, never in half precision."""
+    """Make the rotary module's `forward`. Pickles store this function's name.
+
+    Its cos and sin have one column for each pair, and are never in half precision.
+    """
     ropes = dict(setting)
 
     def forward(self: Any, x: Any, position_ids: Any, layer_type: str | None = None) -> Any:
@@ -144,7 +169,7 @@ def _angles(stock: _swap.Forward, setting: tuple[tuple[str | None, RoPE], ...]) 
 
 
 def _attention(stock: _swap.Forward, ropes: tuple[RoPE, ...]) -> _swap.Forward:
-    """The attention's own `forward`, calling the fused rotation."""
+    """Make an attention's `forward` call the fused rotation. Pickles store this function's name."""
     # Some families pass whole heads, and some only the channels that turn.
     by_shape = {
         (dim, len(rope.frequencies)): RoPE(dim, layout=rope.layout, rotary_dim=rope.rotary_dim)

@@ -1,7 +1,7 @@
-"""Another `forward` for one module, with its class and its Python module left as they are.
+"""Replacing the `forward` of one torch module, without changing its class for other instances.
 
-The instance gets a subclass of its own class. Unlike a method stored on the instance, that stays
-right when the module is copied or replicated.
+The instance's class becomes a new subclass. A method stored on the instance would be simpler, but
+it would still be bound to the original after the module is copied or replicated.
 """
 
 import functools
@@ -10,15 +10,16 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 Forward = Callable[..., Any]
-# Makes the new `forward` from the stock one and a setting. It must be picklable by name.
-Maker = Callable[[Forward, Any], Forward]
+# Makes the new `forward` from the original one and a setting. Pickles store it by name, so it must
+# be a module-level function.
+ForwardFactory = Callable[[Forward, Any], Forward]
 
 # accelerate wraps `forward` on the instance, and keeps the bound method under the second name.
 _BOUND = ("forward", "_old_forward")
 
 
-def swap(module: Any, maker: Maker, setting: Hashable) -> None:
-    _set_class(module, _subclass(stock_class(module), maker, setting))
+def swap(module: Any, factory: ForwardFactory, setting: Hashable) -> None:
+    _set_class(module, _subclass(stock_class(module), factory, setting))
 
 
 def restore(module: Any) -> None:
@@ -40,7 +41,7 @@ def can_swap(module: Any) -> bool:
 
 
 def with_global(function: Any, name: str, value: Any) -> Forward:
-    """A copy of a function, with its decorators, that sees `value` as the global `name`."""
+    """Return a copy of a function and its decorators in which the global `name` is `value`."""
     inner = getattr(function, "__wrapped__", None)
     if inner is None:
         # Without `__name__`, torch.compile reads these globals and not the module's.
@@ -64,7 +65,7 @@ def with_global(function: Any, name: str, value: Any) -> Forward:
 
 
 def uses_global(function: Any, name: str) -> bool:
-    """Whether the function under the decorators names `name`, and `with_global` can reach it."""
+    """Whether the function under the decorators uses `name`, and `with_global` can replace it."""
     inner = getattr(function, "__wrapped__", None)
     if not isinstance(function, types.FunctionType):
         return False
@@ -82,12 +83,12 @@ def _holds(cell: types.CellType, value: object) -> bool:
 
 
 @functools.lru_cache(maxsize=256)
-def _subclass(stock: Any, maker: Maker, setting: Hashable) -> type:
+def _subclass(stock: Any, factory: ForwardFactory, setting: Hashable) -> type:
     def reduce(self: Any, protocol: int) -> tuple[Any, ...]:
-        return _blank, (stock, maker, setting), self.__getstate__()
+        return _blank, (stock, factory, setting), self.__getstate__()
 
     members = {
-        "forward": maker(stock.forward, setting),
+        "forward": factory(stock.forward, setting),
         "__reduce_ex__": reduce,
         "__module__": stock.__module__,
         "_posenc_stock": stock,
@@ -96,9 +97,9 @@ def _subclass(stock: Any, maker: Maker, setting: Hashable) -> type:
     return type(stock.__name__, (stock,), members)
 
 
-def _blank(stock: Any, maker: Maker, setting: Hashable) -> Any:
-    """Pickles of a patched model name this function."""
-    return object.__new__(_subclass(stock, maker, setting))
+def _blank(stock: Any, factory: ForwardFactory, setting: Hashable) -> Any:
+    """Create an empty patched module when unpickling. Pickles store this function's name."""
+    return object.__new__(_subclass(stock, factory, setting))
 
 
 def _bound_names(module: Any) -> list[str]:

@@ -1,1 +1,1 @@
-"""A longer context for a model: the plan, and the files that carry it out."""
+"""Extending a model's context: planning the changes, and writing them to files."""

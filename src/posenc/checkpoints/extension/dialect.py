@@ -1,4 +1,4 @@
-"""A scaling written into a config, in the config's own dialect."""
+"""Writing a RoPE scaling into a config, with the keys and nesting that the config already uses."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,22 +6,24 @@ from typing import Any
 from posenc.checkpoints.configs.layer_types import SLIDING
 from posenc.checkpoints.configs.rope import BASE, FRACTION
 from posenc.checkpoints.configs.rope_scaling import ORIGINAL, PARAMETERS
-from posenc.checkpoints.extension.section import Section
+from posenc.checkpoints.extension.section import TextSection
 from posenc.schemes.rope import RoPE
 
-# What goes with a scaling when it is replaced. The base, the share and the sections stay.
+# The keys that are removed when a scaling is replaced. The base, partial_rotary_factor and
+# mrope_section are not part of the scaling, so they stay.
 _SCALING_KEYS = (
     *("factor", ORIGINAL, "attention_factor", "beta_fast", "beta_slow", "truncate", "mscale"),
     *("mscale_all_dim", "low_freq_factor", "high_freq_factor", "short_factor", "long_factor"),
 )
 
 
-def write_scaling(section: Section, values: dict[str, Any], *, replacing: bool) -> None:
-    """Lay `values` over the parameters. If `replacing`, the old scaling's own keys go first."""
+def write_scaling(section: TextSection, values: dict[str, Any], *, replacing: bool) -> None:
+    """Set `values` in the RoPE parameters. If `replacing`, first remove the old scaling's keys."""
     config = section.values
-    keys = [key for key in PARAMETERS if _is_filled(config.get(key))]
+    keys = [key for key in PARAMETERS if _is_nonempty_dict(config.get(key))]
     if not keys:
-        # Every release reads rope_scaling. It takes the place of a family's default scaling.
+        # Every release of transformers reads rope_scaling. That key replaces the family's default
+        # parameters, so the defaults are copied into it.
         default = section.family.rope
         own = default if isinstance(default, Mapping) else {}
         config["rope_scaling"] = _edited(own, values, replacing)
@@ -33,22 +35,22 @@ def write_scaling(section: Section, values: dict[str, Any], *, replacing: bool) 
         by_type = {name: own for name, own in given.items() if isinstance(own, Mapping)}
         edits = {
             name: _edited(by_type[name], values, replacing)
-            for name in _far_seeing(by_type, section)
+            for name in _layer_types_to_scale(by_type, section)
         }
         config[key] = given | edits if by_type else _edited(given, values, replacing)
         if "type" in section.family.dropped and "type" in config[key]:
             config[key]["rope_type"] = config[key]["type"]
 
 
-def split_by_type(section: Section, ropes: Mapping[str, RoPE]) -> None:
-    """Give each type of layer its own parameters, if its family takes them in no other way.
+def split_by_type(section: TextSection, ropes: Mapping[str, RoPE]) -> None:
+    """Write separate RoPE parameters for each layer type, if the model's family requires that.
 
-    `ropes` has the scheme of each type of layer.
+    `ropes` maps each layer type to its scheme.
     """
     config, family = section.values, section.family
-    given: Any = next((config[key] for key in PARAMETERS if _is_filled(config.get(key))), {})
+    given: Any = next((config[key] for key in PARAMETERS if _is_nonempty_dict(config.get(key))), {})
     is_dropped = "rope_parameters" in family.dropped and given is config.get("rope_parameters")
-    if any(map(_is_filled, given.values())) or not (family.by_type or is_dropped):
+    if any(map(_is_nonempty_dict, given.values())) or not (family.by_type or is_dropped):
         return
     by_type = {}
     for layer_type, rope in ropes.items():
@@ -63,20 +65,20 @@ def split_by_type(section: Section, ropes: Mapping[str, RoPE]) -> None:
     config["rope_parameters"] = by_type
 
 
-def _is_filled(parameters: Any) -> bool:
+def _is_nonempty_dict(parameters: Any) -> bool:
     return isinstance(parameters, dict) and bool(parameters)
 
 
-def _far_seeing(by_type: dict[str, Any], section: Section) -> list[str]:
-    """The layer types to scale: those already scaled, or else those that no window limits."""
+def _layer_types_to_scale(by_type: dict[str, Any], section: TextSection) -> list[str]:
+    """Return the layer types that are already scaled, or else those with no sliding window."""
     scaled = [
         name
         for name, own in by_type.items()
         if (own.get("rope_type") or own.get("type") or "default") not in ("default", "mrope")
     ]
     label = section.family.layer_types.get(SLIDING, {}).get("label")
-    unlimited = [name for name in by_type if "sliding" not in name and name != label]
-    return scaled or unlimited or list(by_type)
+    without_window = [name for name in by_type if "sliding" not in name and name != label]
+    return scaled or without_window or list(by_type)
 
 
 def _edited(old: Mapping[str, Any], values: dict[str, Any], replacing: bool) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The files of a model, in a folder or on the hub, and which of them a longer model gets."""
+"""Listing a model's files, in a folder or on the hub, and choosing which of them to copy."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from posenc.checkpoints.tables.read import shards
 from posenc.checkpoints.text import read_json
 
 _NOT_THE_MODEL = re.compile(rf"\.(git|hg|svn|cache)|{re.escape(PREFIX)}.*\.(lock|partial)")
-# Formats that carry their own positions and length, as files and as their usual folders.
+# Exported models, as files or folders. They have the old positions and length built in.
 _EXPORT = re.compile(
     r".*\.(onnx([._]data.*)?|ort|gguf|tflite|mlmodelc?|mlpackage|pte|engine|llamafile)"
     r"|openvino_.*model.*\.(xml|bin)|onnx|openvino|coreml"
@@ -30,13 +30,14 @@ _DEFAULT_WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
 
 @dataclass
 class ModelFolder:
-    """What is to be copied. Names are relative to the model's folder, with "/" between parts.
+    """The files to copy. Names are relative to the model's folder, with "/" between parts.
 
     Attributes:
-        root: The folder. For a model on the hub it has the files only after `download`.
+        source: Where the model comes from.
+        root: The local folder. For a model on the hub, the files are there only after `download`.
         files: The size of each file.
         folders: The subfolders of a local model, empty ones too, each after its parent.
-        left_out: The names that are not copied, by the reason.
+        left_out: The names that are not copied, grouped by the reason.
     """
 
     source: Source
@@ -46,7 +47,7 @@ class ModelFolder:
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
     def leave_out(self, name: str, reason: str) -> None:
-        """Drop a file, or a folder with all that it holds."""
+        """Exclude a file, or a folder and everything in it, from the copy."""
 
         def stays(other: str) -> bool:
             return not f"{other}/".startswith(f"{name}/")
@@ -56,14 +57,17 @@ class ModelFolder:
         self.left_out[reason].append(name)
 
     def main_weights(self) -> list[str]:
-        """The safetensors files that load by default; failing those, their variants or others."""
+        """Return the safetensors files that transformers loads by default.
+
+        If there are none, return variants such as model.fp16.safetensors, or else any others.
+        """
         names = [name for name in self.files if "/" not in name and name.endswith(".safetensors")]
         variants = [name for name in names if name.startswith("model")]
         others = [] if any(name.startswith("pytorch_model") for name in self.files) else names
         return list(filter(_DEFAULT_WEIGHTS.fullmatch, names)) or variants or others
 
     def own_files(self) -> list[str]:
-        """The files that no other config describes, as that of a checkpoint in a subfolder does."""
+        """Return the files, except those in a subfolder that has a config of its own."""
         parts = tuple(name.removesuffix(CONFIG) for name in self.files if f"/{CONFIG}" in name)
         return [name for name in self.files if not name.startswith(parts)]
 
@@ -109,7 +113,7 @@ def _is_weights(name: str) -> bool:
 
 
 def _walk(folder: ModelFolder, prefix: str, above: list[Path]) -> None:
-    """Links are followed, so that the copy does not depend on the source, as a snapshot's would."""
+    """Add a folder's contents. Links are followed, so that the copy has no link to the source."""
     for path in sorted(above[-1].iterdir()):
         name = prefix + path.name
         if _NOT_THE_MODEL.fullmatch(path.name):

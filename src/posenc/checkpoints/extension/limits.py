@@ -1,4 +1,4 @@
-"""The length limits in the files around a config, which would hide an extension."""
+"""Length limits in a model's other files, such as the tokenizer's, which would cut long input."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
@@ -9,28 +9,30 @@ from posenc.checkpoints.extension.plan import Extension
 from posenc.checkpoints.source import CONFIG
 from posenc.checkpoints.text import read_json
 
-# The limits at which input is cut or padded, by file and dotted key. These rise to the new length.
+# The lengths to which input is cut or padded, by file and dotted key. These are always raised.
 _INPUT_LIMITS = {
     "tokenizer_config.json": ("model_max_length", "max_length", "max_len"),
     "tokenizer.json": ("truncation.max_length", "padding.strategy.Fixed"),
     "sentence_bert_config.json": ("max_seq_length",),
 }
-# This rises only where it was the model's own length. A lower one is a choice, as for summaries.
+# This is raised only if it was at least the trained length. A lower value is deliberate, as in a
+# model that writes summaries.
 _OUTPUT_LIMIT = ("generation_config.json", "max_length")
-# A key that may be a limit, in any file of settings. One that does not rise is named.
-_LIKE_A_LIMIT = {
+# Keys that may be a limit in any settings file. The user gets a note for each that is not raised.
+_POSSIBLE_LIMITS = {
     *("max_length", "max_len", "model_max_length", "max_model_len", "max_new_tokens"),
     *("max_seq_length", "max_seq_len", "max_sequence_length", "max_position_embeddings"),
     *("context_length", "document_length", "n_ctx", "n_positions", "Fixed"),
 }
 
 
-def review(
+def check_limits(
     root: Path, names: Iterable[str], extension: Extension, *, change: bool
 ) -> tuple[dict[str, Any], list[str]]:
-    """The new content of each file whose limits rise, and a note for each limit that is too low.
+    """Find the limits below the new length in the named files, and raise them if `change` is set.
 
-    Without `change`, no limit rises.
+    Returns:
+        The new content of each changed file, and a note for each limit that was too low.
     """
     changed, notes, length = {}, [], extension.length
     for name in names:
@@ -49,7 +51,7 @@ def review(
         for path, holder, key in _limits(settings, ""):
             if (old := holder[key]) >= length:
                 continue
-            if change and _rises(name, path, old, extension):
+            if change and _should_raise(name, path, old, extension):
                 holder[key], changed[name] = length, settings
                 notes.append(f"{path} in {name} goes from {old:,} to {length:,}")
             else:
@@ -61,17 +63,17 @@ def _is_settings(name: str) -> bool:
     return name in _INPUT_LIMITS or (name.endswith(".json") and "config" in name)
 
 
-def _rises(name: str, path: str, old: float, extension: Extension) -> bool:
+def _should_raise(name: str, path: str, old: float, extension: Extension) -> bool:
     if (name, path) == _OUTPUT_LIMIT:
         return old >= (extension.before.trained_length or extension.length)
     return path in _INPUT_LIMITS.get(name, ())
 
 
 def _limits(settings: Any, prefix: str) -> Iterator[tuple[str, dict[str, Any], str]]:
-    """The dotted path of each limit, the dict that holds it, and its key there."""
+    """Yield the dotted path of each limit, the dict that holds it, and its key in that dict."""
     for key, value in settings.items() if isinstance(settings, dict) else ():
-        if key in _LIKE_A_LIMIT and type(value) in (int, float) and value > 0:
+        if key in _POSSIBLE_LIMITS and type(value) in (int, float) and value > 0:
             yield prefix + key, settings, key
-        # The keys of a vocabulary are words, and may be any.
+        # A vocabulary may contain a token such as "max_length", which is not a limit.
         elif key != "vocab":
             yield from _limits(value, f"{prefix}{key}.")

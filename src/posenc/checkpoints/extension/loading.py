@@ -12,7 +12,10 @@ _TASK = re.compile("For(CausalLM|MaskedLM|(Sequence|Token)Classification|Questio
 
 
 def loading_note(config: dict[str, Any], source: Source, target: Path) -> str:
-    """A note that ends in the line to run. transformers silently ignores `config="long.json"`."""
+    """Return a note with the Python code that loads the model with the config at `target`.
+
+    The user needs it because transformers silently ignores `config="long.json"`.
+    """
     model = _model_arguments(source)
     where = "" if model else ", with MODEL as the model's folder or hub id"
     model = model or "MODEL"
@@ -38,7 +41,10 @@ def _model_arguments(source: Source) -> str | None:
 
 
 def _model_class(config: dict[str, Any]) -> str:
-    """The class that loads the model with its head. Only an identifier is taken from the config."""
+    """Return the name of the class that loads the model with its head.
+
+    The user will run this name as code, so only an identifier is accepted from the config.
+    """
     name, own_code = architecture(config), config.get("auto_map")
     for auto, code in own_code.items() if isinstance(own_code, dict) else ():
         if auto.isidentifier() and str(code).endswith(f".{name}"):

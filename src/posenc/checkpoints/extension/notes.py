@@ -1,18 +1,18 @@
-"""What planning an extension has to tell the user."""
+"""The notes for the user that are collected while an extension is planned."""
 
 from dataclasses import dataclass, field
 
 
 @dataclass
 class Notes:
-    """Every sentence in order, and those among them that Python callers get as warnings."""
+    """`all` holds every note in order. `warnings` holds those that the user must not miss."""
 
     all: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def say(self, text: str) -> None:
+    def add(self, text: str) -> None:
         self.all.append(text)
 
     def warn(self, text: str) -> None:
-        self.say(text)
+        self.add(text)
         self.warnings.append(text)

@@ -10,9 +10,9 @@ _SURELY_TEXT = re.compile(r"version|name|path|revision|id2label|_token$")
 
 
 def restore_numbers(config: dict[str, Any]) -> dict[str, Any]:
-    """`config` with numbers as numbers, if a size in it shows that they were quoted.
+    """Convert quoted numbers back to numbers, if a key that must be numeric holds a string.
 
-    Elsewhere a string of digits may be meant, so it stays.
+    Any other config is returned as it is, because a string of digits may be intended there.
     """
     return dict(_unquoted(config)) if _is_quoted(config) else config
 

@@ -1,4 +1,4 @@
-"""An extension on disk: one config file, or a new model folder. Either is whole or absent."""
+"""Writing an extension as one config file or as a new model folder. Both writes are atomic."""
 
 import json
 import os
@@ -30,7 +30,7 @@ def write_extension(
 ) -> list[str]:
     """Write a config if `output` ends in .json, and else a model folder. Return notes on it.
 
-    `advance` gets the share of the work that each step has done.
+    `advance` is called after each step, with the fraction of the work that the step did.
     """
     target = Path(os.path.expanduser(output))
     if target.suffix.lower() == ".json":
@@ -58,7 +58,7 @@ def _write_config(extension: Extension, source: Source, target: Path, force: boo
         )
     elif has_weights(config):
         others = sorted(set(os.listdir(config.parent)) - {CONFIG, target.name})
-        notes += limits.review(config.parent, others, extension, change=False)[1]
+        notes += limits.check_limits(config.parent, others, extension, change=False)[1]
     if "model_type" in extension.config:
         notes.append(loading_note(extension.config, source, target))
     with atomic_write(target) as file:
@@ -68,7 +68,7 @@ def _write_config(extension: Extension, source: Source, target: Path, force: boo
 
 def _check_replacing(extension: Extension, config: Path, target: Path, force: bool) -> None:
     is_in_source = has_weights(config) and is_inside(target, config.parent)
-    # An earlier result may lie in the model's folder. The tokenizer and the like must stay.
+    # In the model's folder, only a config may be replaced, and never a file such as the tokenizer.
     if is_in_source and not _is_config_of(target, extension):
         raise InvalidValueError(
             f"{target} is part of the source, and is not its config; give another name"
@@ -95,8 +95,8 @@ def _write_folder(
     old.download()
     tables, notes = weights.grow_tables(old, extension)
     others = [name for name in old.files if name != CONFIG]
-    changed, limit_notes = limits.review(old.root, others, extension, change=True)
-    changed |= {**weights.recounted_indexes(old, tables), CONFIG: extension.config}
+    changed, limit_notes = limits.check_limits(old.root, others, extension, change=True)
+    changed |= {**weights.updated_indexes(old, tables), CONFIG: extension.config}
     total = sum(old.files.values())
     with atomic_folder(target, last=CONFIG) as new:
         for name in old.folders:
@@ -110,7 +110,7 @@ def _write_folder(
             else:
                 shutil.copyfile(old.root / name, new / name)
             advance(size / total)
-        # The hub has no modes: those in its cache say nothing of the model.
+        # The hub stores no file permissions, so those in its cache are not worth copying.
         if not source.hub:
             notes += _copy_modes(old, new)
     return [*notes, *limit_notes, *old.notes()]
@@ -119,7 +119,7 @@ def _write_folder(
 def _copy_modes(old: ModelFolder, new: Path) -> list[str]:
     try:
         for name in (*old.files, *old.folders):
-            # Without the right to write in a folder, its owner could not clear away a failed copy.
+            # Folders stay writable for their owner, so that a failed copy can be removed.
             least = 0 if name in old.files else 0o700
             (new / name).chmod((old.root / name).stat().st_mode & 0o777 | least)
     except OSError as error:

@@ -1,8 +1,8 @@
-"""What changes in a config, and in the weights, for a longer context."""
+"""Planning the changes to a config and to the weights that give a model a longer context."""
 
 import copy
 import os
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,18 +15,29 @@ from posenc.checkpoints.configs.rope_scaling import LENGTH
 from posenc.checkpoints.extension import rotary
 from posenc.checkpoints.extension.notes import Notes
 from posenc.checkpoints.extension.numbers import restore_numbers
-from posenc.checkpoints.extension.section import Section, text_section
-from posenc.checkpoints.extension.tables import Growth
-from posenc.checkpoints.model import AnyScheme, ModelPositions
+from posenc.checkpoints.extension.rotary import is_rope
+from posenc.checkpoints.extension.section import TextSection, text_section
+from posenc.checkpoints.extension.tables import TableGrowth, is_learned_table, is_table
+from posenc.checkpoints.model import ModelPositions
 from posenc.checkpoints.source import Source, resolve
-from posenc.schemes.learned import Learned
-from posenc.schemes.rope import RoPE
-from posenc.schemes.sinusoidal import Sinusoidal
+from posenc.schemes.base import Scheme
 
 
 @dataclass(frozen=True)
 class Extension:
-    """The config before and after, what each says, and the tables that grow with it."""
+    """A planned extension. Nothing has been written or changed yet.
+
+    Attributes:
+        name: The source's name, for messages.
+        length: The requested number of tokens.
+        old_config: The config as it is.
+        config: The extended config.
+        before: What `read_config` reads from `old_config`.
+        after: What `read_config` reads from `config`.
+        growths: The stored tables that must grow.
+        notes: Sentences for the user.
+        warnings: The notes that the user must not miss.
+    """
 
     name: str
     length: int
@@ -34,14 +45,13 @@ class Extension:
     config: dict[str, Any]
     before: ModelPositions
     after: ModelPositions
-    growths: tuple[Growth, ...]
+    growths: tuple[TableGrowth, ...]
     notes: tuple[str, ...]
-    # Those of the notes that the user must not miss.
     warnings: tuple[str, ...] = ()
 
     @property
     def needs_weights(self) -> bool:
-        return any(isinstance(growth.scheme, Learned) for growth in self.growths)
+        return any(is_learned_table(growth.scheme) for growth in self.growths)
 
     def changes(self) -> dict[str, tuple[Any, Any]]:
         """The old and the new value of each key that differs, by its dotted path."""
@@ -51,7 +61,7 @@ class Extension:
 def plan_extension(
     source: Any, length: int, method: str | None, trained_length: int | None = None
 ) -> Extension:
-    """Work out the extension of whatever `read_config` reads, and check it by reading it back."""
+    """Plan the extension of any source that `read_config` takes, and verify the new config."""
     length = _checks.integer("length", length, 1, _checks.MAX_POSITION)
     if method is not None:
         _checks.choice("method", method, rotary.METHODS)
@@ -70,12 +80,12 @@ def plan_extension(
         section = text_section(config)
         _check(section, before)
         if trained_length is not None:
-            before = _trained_at(before, trained_length)
+            before = _with_trained_length(before, trained_length)
         _warn_of_doubts(section, before, notes, asked=trained_length is not None)
         unedited = copy.deepcopy(section.values)
         _edit(section, before, length, method, notes)
-        if reach := before.extended_length or before.trained_length:
-            notes.all += section.raise_limits(reach, length)
+        if old_length := before.extended_length or before.trained_length:
+            notes.all += section.raise_limits(old_length, length)
         notes.all += section.update_copies(unedited)
         after = read_config(config)
         _verify(before, after, length, dict(_changes(old, config, "")))
@@ -83,26 +93,28 @@ def plan_extension(
         cause = str(error).removeprefix("the config: ")
         raise InvalidValueError(f"cannot extend {name}: {cause}") from None
     if before._others:
-        notes.say(f"only the text model is extended, not {', '.join(sorted(before._others))}")
+        notes.add(f"only the text model is extended, not {', '.join(sorted(before._others))}")
     growths = tuple(dict.fromkeys(_growths(before, after, section)))
-    said = tuple(notes.all), tuple(notes.warnings)
-    return Extension(name, length, old, config, before, after, growths, *said)
+    return Extension(
+        name, length, old, config, before, after, growths, tuple(notes.all), tuple(notes.warnings)
+    )
 
 
-def _kinds(model: ModelPositions) -> set[type]:
-    return set(map(type, model._own().values()))
+def _uses(model: ModelPositions, test: Callable[[Scheme], bool]) -> bool:
+    """Whether any scheme of the text model passes `test`."""
+    return any(map(test, model._own().values()))
 
 
-def _check(section: Section, model: ModelPositions) -> None:
-    """Refuse a model that no edit is known to extend."""
-    family, kinds = section.family, _kinds(model)
+def _check(section: TextSection, model: ModelPositions) -> None:
+    """Raise an error if posenc knows no way to extend the model."""
+    family = section.family
     if not model.understood:
         raise InvalidValueError(f"not understood: {model._obstacle}")
     if family.refusal:
         raise InvalidValueError(f"{family.name} {family.refusal}")
-    is_bounded = kinds & {RoPE, Learned, Sinusoidal}
+    needs_length = _uses(model, is_rope) or _uses(model, is_table)
     is_grid = family.kind == "patches" or family.axes in GRIDS
-    if is_grid or family.kind == "parts" or (is_bounded and section.length() is None):
+    if is_grid or family.kind == "parts" or (needs_length and section.length() is None):
         raise InvalidValueError(
             f"{model.model_type or 'it'} has no text model with a length, such as {LENGTH}; for a "
             "table over an image, use posenc.resize_table"
@@ -112,34 +124,36 @@ def _check(section: Section, model: ModelPositions) -> None:
             f"transformers reads the text model of {model.model_type} from a section of its own, "
             "such as text_config, and this config has none; give the model's whole config"
         )
-    if "family" in model._assumed and kinds & {Learned, Sinusoidal}:
+    if "family" in model._assumed and _uses(model, is_table):
         raise InvalidValueError(
             f"its position table is only a guess ({model.assumptions[0]}), and no table is changed "
             "on a guess; resize it with posenc.resize_table"
         )
 
 
-def _trained_at(model: ModelPositions, trained: int) -> ModelPositions:
-    """The reading with the trained length that the user has given."""
+def _with_trained_length(model: ModelPositions, trained: int) -> ModelPositions:
+    """Return `model` with the trained length that the user has given."""
     trained = _checks.integer("--trained-length", trained, 1, _checks.MAX_POSITION)
-    if RoPE not in _kinds(model):
+    if not _uses(model, is_rope):
         raise InvalidValueError(f"--trained-length is {trained:,}, but it has no RoPE; drop it")
-    old, reach = model.trained_length or trained, model.extended_length
+    old, extended = model.trained_length or trained, model.extended_length
     return replace(
         model,
         trained_length=trained,
-        extended_length=reach and round(reach * trained / old),
+        extended_length=extended and round(extended * trained / old),
         _assumed=model._assumed - {"length"},
     )
 
 
-def _warn_of_doubts(section: Section, model: ModelPositions, notes: Notes, *, asked: bool) -> None:
+def _warn_of_doubts(
+    section: TextSection, model: ModelPositions, notes: Notes, *, asked: bool
+) -> None:
     for doubt in model._doubts():
         notes.warn(f"assumed, and not verified: {doubt}")
     stated, family = section.length(), section.family
     if asked or stated is None or model.extended_length:
         return
-    way = "give --trained-length" if RoPE in _kinds(model) else "state it in the config"
+    way = "give --trained-length" if _uses(model, is_rope) else "state it in the config"
     if not section.settings.has(LENGTH):
         notes.warn(
             f"assumed: the config states no length, so the default of {family.name}, {stated:,}, "
@@ -154,70 +168,76 @@ def _warn_of_doubts(section: Section, model: ModelPositions, notes: Notes, *, as
 
 
 def _edit(
-    section: Section, model: ModelPositions, length: int, method: str | None, notes: Notes
+    section: TextSection, model: ModelPositions, length: int, method: str | None, notes: Notes
 ) -> None:
-    kinds, stated = _kinds(model), section.length()
-    if RoPE in kinds:
+    stated, is_learned = section.length(), _uses(model, is_learned_table)
+    if _uses(model, is_rope):
         rotary.scale(section, model, length, method, notes)
         return
-    # "yarn" is `hf.extend`'s default, so it cannot be told from no choice.
-    if method not in (None, "yarn", "linear" if Learned in kinds else None):
+    # "yarn" is `hf.extend`'s default, so it may mean that the user chose no method.
+    if method not in (None, "yarn", "linear" if is_learned else None):
         raise InvalidValueError(f"method is {method!r}, but it has no RoPE; leave the method out")
     if stated is None:
-        notes.say("nothing changes: neither its positions nor its config limit the length")
+        notes.add("nothing changes: neither its positions nor its config limit the length")
         return
     trained = model.trained_length or stated
     if length <= trained:
-        raise rotary.too_short(model, length, trained)
+        raise rotary.too_short_error(model, length, trained)
     block = section.settings.need(section.family.multiple) if section.family.multiple else 1
-    if spare := -length % block:
-        length += spare
-        notes.say(f"the model pads its input to whole blocks, so the length becomes {length:,}")
+    if padding := -length % block:
+        length += padding
+        notes.add(f"the model pads its input to whole blocks, so the length becomes {length:,}")
     # RoBERTa's stated length counts the rows before its first position.
     section.set_length(stated + length - trained)
-    if Learned in kinds:
-        notes.say(
+    if is_learned:
+        notes.add(
             "the learned table is stretched linearly, which moves every position, so short inputs "
             "get worse too; fine-tune the model before you use it"
         )
     else:
-        notes.say("only the stated length changes, as these positions are defined at any length")
+        notes.add("only the stated length changes, as these positions are defined at any length")
 
 
 def _verify(
     before: ModelPositions, after: ModelPositions, length: int, written: Container[str]
 ) -> None:
-    """Refuse an edit that lost a setting or fell short, as one in an unforeseen dialect might."""
-    kept = set(map(_unscaled, after.schemes.values()))
+    """Raise an error if the edit lost a setting or did not reach `length`.
+
+    That can happen when a config is written in a way that posenc does not expect.
+    """
+    kept = set(map(_fixed_settings, after.schemes.values()))
     for old in before.schemes.values():
-        if _unscaled(old) not in kept:
+        if _fixed_settings(old) not in kept:
             raise InvalidValueError(f"the edit would lose a setting of {old}; edit it by hand")
-    reach = after.extended_length or after.trained_length
-    if reach is not None and reach < length:
-        raise InvalidValueError(f"the edit would reach only {reach:,} tokens; edit it by hand")
+    new_length = after.extended_length or after.trained_length
+    if new_length is not None and new_length < length:
+        raise InvalidValueError(f"the edit would reach only {new_length:,} tokens; edit it by hand")
     for key in after.unused_keys:
         if key in written and key not in before.unused_keys:
             raise InvalidValueError(f"the model would not read {key}; edit it by hand")
 
 
-def _unscaled(scheme: AnyScheme) -> object:
-    if isinstance(scheme, Learned):
-        return scheme.dim, scheme.offset
-    return replace(scheme, scaling=None) if isinstance(scheme, RoPE) else scheme
+def _fixed_settings(scheme: Scheme) -> object:
+    """Return the settings of a scheme that an extension must not change."""
+    return (scheme.dim, scheme.offset) if is_learned_table(scheme) else scheme._unscaled()
 
 
-def _growths(before: ModelPositions, after: ModelPositions, section: Section) -> Iterator[Growth]:
+def _growths(
+    before: ModelPositions, after: ModelPositions, section: TextSection
+) -> Iterator[TableGrowth]:
     tables = {
-        name: Growth(scheme, length, (after._lengths.get(name) or length) - length)
+        name: TableGrowth(scheme, length, (after._lengths.get(name) or length) - length)
         for name, scheme in before.schemes.items()
-        if isinstance(scheme, (Learned, Sinusoidal)) and (length := before._lengths.get(name))
+        if is_table(scheme) and (length := before._lengths.get(name))
     }
-    staying = {table.shape for table in tables.values() if not table.added}
+    unchanged_shapes = {table.shape for table in tables.values() if not table.added}
     for name, table in tables.items():
         if table.added:
             part = "decoder" if name.startswith("decoder") else "text"
             others = tuple(section.family.more_tables)
-            yield replace(table, part=part if table.shape in staying else "", others=others)
+            yield replace(
+                table, part=part if table.shape in unchanged_shapes else "", others=others
+            )
 
 
 def _changes(old: Any, new: Any, path: str) -> Iterator[tuple[str, tuple[Any, Any]]]:

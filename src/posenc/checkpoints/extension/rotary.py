@@ -1,8 +1,8 @@
-"""The scaling that takes a rotary model to a longer context."""
+"""Choosing the RoPE scaling that gives a model a longer context."""
 
 import re
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 
 from posenc import scaling
 from posenc._errors import InvalidValueError
@@ -10,13 +10,14 @@ from posenc.checkpoints.configs.layer_types import SLIDING, read_layer_types
 from posenc.checkpoints.configs.rope_scaling import LENGTH, ORIGINAL, PARAMETERS
 from posenc.checkpoints.extension.dialect import split_by_type, write_scaling
 from posenc.checkpoints.extension.notes import Notes
-from posenc.checkpoints.extension.section import Section
+from posenc.checkpoints.extension.section import TextSection
 from posenc.checkpoints.model import ModelPositions
+from posenc.schemes.base import Scheme
 from posenc.schemes.rope import RoPE
 
 METHODS = ("yarn", "dynamic", "linear")
 
-_NAMES: dict[type, str] = {
+_SCALING_NAMES: dict[type, str] = {
     scaling.YaRN: "yarn",
     scaling.DynamicNTK: "dynamic",
     scaling.Linear: "linear",
@@ -25,44 +26,55 @@ _NAMES: dict[type, str] = {
     scaling.Proportional: "proportional",
     scaling.NTK: "alpha",
 }
-# These are part of the architecture, not a stretch of it: without them the weights are useless.
+# The model was trained with these scalings from the start, so they cannot be replaced.
 _BUILT_IN = ("proportional", "alpha")
-# A key of this kind that posenc did not use may be a scaling that the model's code applies itself.
+# An unused key with such a name may control a scaling that the model's own code applies.
 _OWN_SCALING = re.compile(r"ntk|yarn|logn|ratio|scal|interpolat")
 
 
+def is_rope(scheme: Scheme | None) -> TypeGuard[RoPE]:
+    """Whether a layer's scheme rotates its queries and keys."""
+    return scheme is not None and scheme._acts_on == "queries and keys"
+
+
 def scale(
-    section: Section, model: ModelPositions, length: int, method: str | None, notes: Notes
+    section: TextSection, model: ModelPositions, length: int, method: str | None, notes: Notes
 ) -> None:
     """Edit `section` so that the model's RoPE reaches `length`."""
-    ropes = (scheme for scheme in model._own().values() if isinstance(scheme, RoPE))
+    ropes = filter(is_rope, model._own().values())
     rope = max(ropes, key=lambda rope: rope.scaling is not None)
-    trained, reach = model.trained_length or 1, model.extended_length or model.trained_length or 1
-    kind = _NAMES.get(type(rope.scaling))
+    trained, old_length = (
+        model.trained_length or 1,
+        model.extended_length or model.trained_length or 1,
+    )
+    kind = _SCALING_NAMES.get(type(rope.scaling))
     method = method or kind or METHODS[0]
-    floor = reach if method == kind else trained
+    minimum = old_length if method == kind else trained
     layers = list(zip(read_layer_types(section.settings) or (), model.layers, strict=False))
-    # The other scalings, and a YaRN that states no factor, would change with the stated length.
-    stays = kind is None or (kind == method and kind in ("yarn", "llama3") and _has_factor(section))
-    if length > floor and stays and _turns_in_windows_only(section, layers, reach):
+    # Raising only the stated length is safe if the frequencies do not depend on it. They do with
+    # other scalings, and with a YaRN that states no factor.
+    ignores_length = kind is None or (
+        kind == method and kind in ("yarn", "llama3") and _has_factor(section)
+    )
+    if length > minimum and ignores_length and _all_rope_is_windowed(section, layers, old_length):
         section.set_length(length)
-        notes.say("no scaling is needed: every layer with RoPE has a window, so no distance is new")
+        notes.add("no scaling is needed: every layer with RoPE has a window, so no distance is new")
         return
     _check(section, model, rope, kind, method)
-    if length <= floor:
-        raise too_short(model, length, floor)
+    if length <= minimum:
+        raise too_short_error(model, length, minimum)
 
-    values = _values(rope, method, trained, reach, length)
-    _describe(rope, kind, method, values, trained, notes)
+    values = _scaling_values(rope, method, trained, old_length, length)
+    _add_scaling_notes(rope, kind, method, values, trained, notes)
     if _takes_longrope_only(section):
         values = _as_longrope(section, rope, method, trained, length)
-        notes.say(f"{section.family.name} takes only longrope, so {method} is written as one")
+        notes.add(f"{section.family.name} takes only longrope, so {method} is written as one")
     if method == "yarn" != kind and section.family.uses("yarn_without_attention_factor"):
         values["attention_factor"] = 1.0
     elif method == "yarn" == kind:
         values |= _attention_factor(rope, values["factor"], notes)
     by_type = {layer: model.schemes.get(name or "") for layer, name in layers}
-    split_by_type(section, {k: s for k, s in by_type.items() if isinstance(s, RoPE)})
+    split_by_type(section, {k: s for k, s in by_type.items() if is_rope(s)})
     write_scaling(section, values, replacing=method != kind)
     if section.family.needs_head_dim and not section.settings.has("head_dim"):
         section.values["head_dim"] = rope.dim
@@ -70,12 +82,12 @@ def scale(
         notes.warn(f"the result needs transformers 5; 4.57 cannot scale {section.family.name}")
     # transformers starts a dynamic scaling at this length.
     section.set_length(trained if method == "dynamic" else length)
-    # A linear scaling has no key of its own for the trained length, which a reader needs.
+    # A linear scaling has no key for the trained length, so that is recorded next to it.
     if section.settings.has(ORIGINAL) or method == "linear" or "long_factor" in values:
         section.values[ORIGINAL] = trained
 
 
-def too_short(model: ModelPositions, length: int, reach: int) -> InvalidValueError:
+def too_short_error(model: ModelPositions, length: int, old_length: int) -> InvalidValueError:
     way = ""
     if "length" in model._assumed:
         way = (
@@ -83,12 +95,12 @@ def too_short(model: ModelPositions, length: int, reach: int) -> InvalidValueErr
             f"or set {ORIGINAL} to the trained length"
         )
     return InvalidValueError(
-        f"length is {length:,}, but the model already reaches {reach:,}; give more{way}"
+        f"length is {length:,}, but the model already reaches {old_length:,}; give more{way}"
     )
 
 
 def _check(
-    section: Section, model: ModelPositions, rope: RoPE, kind: str | None, method: str
+    section: TextSection, model: ModelPositions, rope: RoPE, kind: str | None, method: str
 ) -> None:
     family = section.family
     if "family" in model._assumed:
@@ -116,19 +128,19 @@ def _check(
         raise InvalidValueError(f"{family.name} takes no dynamic scaling; use yarn or linear")
 
 
-def _takes_longrope_only(section: Section) -> bool:
+def _takes_longrope_only(section: TextSection) -> bool:
     family = section.family
     return family.rope_types.get("yarn") == "longrope" or family.uses("long_mscale")
 
 
-def _has_factor(section: Section) -> bool:
+def _has_factor(section: TextSection) -> bool:
     return any(section.settings.has(f"{key}.factor") for key in PARAMETERS)
 
 
-def _turns_in_windows_only(
-    section: Section, layers: list[tuple[str, str | None]], reach: int
+def _all_rope_is_windowed(
+    section: TextSection, layers: list[tuple[str, str | None]], old_length: int
 ) -> bool:
-    """Whether each layer with RoPE looks only at distances that the model already reaches."""
+    """Whether every layer with RoPE has a window no longer than the model's present length."""
     settings, key = section.settings, section.family.window
     if settings.is_null(key or "sliding_window"):
         return False
@@ -136,12 +148,12 @@ def _turns_in_windows_only(
         return False
     window = settings.integer(key or "sliding_window", low=0)
     if key:
-        return bool(window) and (window or 0) <= reach
-    return {kind for kind, name in layers if name} == {SLIDING} and (window or 0) <= reach
+        return bool(window) and (window or 0) <= old_length
+    return {kind for kind, name in layers if name} == {SLIDING} and (window or 0) <= old_length
 
 
 def _attention_factor(rope: RoPE, factor: float, notes: Notes) -> dict[str, float]:
-    """A stated attention factor follows the new factor if it is just what the formula gave."""
+    """Recompute a stated attention factor, but only if it came from YaRN's formula."""
     rule = cast(scaling.YaRN, rope.scaling)
     if rule.attention_factor is None:
         return {}
@@ -152,27 +164,29 @@ def _attention_factor(rope: RoPE, factor: float, notes: Notes) -> dict[str, floa
     # Publishers round it to as few as three digits.
     if abs(rope.attention_factor - old) < 5e-3 and rope.attention_factor != 1:
         return {"attention_factor": new}
-    notes.say(
+    notes.add(
         f"attention_factor stays at {rope.attention_factor:g}, as it was not YaRN's own; YaRN's "
         f"would now be {new:.4f}"
     )
     return {}
 
 
-def _values(rope: RoPE, method: str, trained: int, reach: int, length: int) -> dict[str, Any]:
-    """The keys of the scaling that change."""
+def _scaling_values(
+    rope: RoPE, method: str, trained: int, old_length: int, length: int
+) -> dict[str, Any]:
+    """Return the new values of the scaling's keys."""
     if method not in METHODS:
         # Llama 3's factor is not the ratio of two lengths, so it can only grow in proportion.
-        factor = getattr(rope.scaling, "factor", 1.0) * length / reach
+        factor = getattr(rope.scaling, "factor", 1.0) * length / old_length
         return {"alpha" if method == "alpha" else "factor": factor}
     values = {"rope_type": method, "factor": length / trained}
     return values | {ORIGINAL: trained} if method == "yarn" else values
 
 
 def _as_longrope(
-    section: Section, rope: RoPE, method: str, trained: int, length: int
+    section: TextSection, rope: RoPE, method: str, trained: int, length: int
 ) -> dict[str, Any]:
-    """The same frequencies and attention factor, as one divisor for each pair."""
+    """Return the keys of a longrope scaling that equals `method`, with a divisor per pair."""
     factor = length / trained
     yarn = scaling.YaRN(factor, original_length=trained)
     scaled = replace(rope, scaling=yarn if method == "yarn" else scaling.Linear(factor))
@@ -185,7 +199,7 @@ def _as_longrope(
     return values | lists | dict.fromkeys(gains, scaled.attention_factor)
 
 
-def _describe(
+def _add_scaling_notes(
     rope: RoPE, kind: str | None, method: str, values: dict[str, Any], trained: int, notes: Notes
 ) -> None:
     factor = values.get("factor") or values["alpha"]
@@ -202,4 +216,4 @@ def _describe(
             "Python pass method=None"
         )
     if method == "dynamic":
-        notes.say(f"{LENGTH} is the trained length, where a dynamic scaling sets in")
+        notes.add(f"{LENGTH} is the trained length, where a dynamic scaling sets in")

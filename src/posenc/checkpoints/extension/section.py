@@ -1,4 +1,4 @@
-"""The part of a config that describes the text model, open for editing."""
+"""Editing the section of a config that describes the text model."""
 
 import copy
 from collections.abc import Iterator
@@ -12,23 +12,35 @@ from posenc.checkpoints.configs.record import Record
 from posenc.checkpoints.configs.rope_scaling import LENGTH, PARAMETERS
 from posenc.checkpoints.configs.settings import Settings
 
-# Older code reads these beside the length, where a config has them.
-_ECHOES = (LENGTH, "n_positions", "n_ctx", "max_seq_len", "seq_length", "max_sequence_length")
+# Other names for the length, which older code reads if the config has them.
+_LENGTH_ALIASES = (
+    LENGTH,
+    "n_positions",
+    "n_ctx",
+    "max_seq_len",
+    "seq_length",
+    "max_sequence_length",
+)
 # Tokenizers, `generate` and servers stop at these.
 _LIMITS = ("model_max_length", "tokenizer_model_max_length", "max_seq_length", "max_length")
 
 
 @dataclass
-class Section:
-    """`values` is a dict inside the whole config, so a change to it changes the whole.
+class TextSection:
+    """The section of a config that describes the text model.
 
-    `around` holds the sections that contain it, and `twin` is one that it takes the place of.
+    Attributes:
+        values: The section's dict inside the whole config. Changing it changes the config.
+        family: The text model's family.
+        parents: The dicts that contain this section, outermost first.
+        overridden: A section that this one overrides, as CLIP's text_config_dict overrides its
+            text_config, or None.
     """
 
     values: dict[str, Any]
     family: Family
-    around: list[dict[str, Any]]
-    twin: dict[str, Any] | None
+    parents: list[dict[str, Any]]
+    overridden: dict[str, Any] | None
 
     @property
     def settings(self) -> Settings:
@@ -38,29 +50,34 @@ class Section:
         return self.settings.integer(LENGTH)
 
     def set_length(self, length: int) -> None:
-        """Set the length under the name that this config, or else its family, has for it."""
+        """Set the length under the key that this config uses, or else the key of its family."""
         key, old = self.settings.stated(LENGTH) or (self.settings.spelling(LENGTH), None)
-        echoes = [name for name in _ECHOES if old is not None and self.values.get(name) == old]
-        self.values |= dict.fromkeys([key, *echoes], length)
+        aliases = [
+            name for name in _LENGTH_ALIASES if old is not None and self.values.get(name) == old
+        ]
+        self.values |= dict.fromkeys([key, *aliases], length)
 
-    def raise_limits(self, reach: int, length: int) -> Iterator[str]:
-        """Raise each limit that stood at the old `reach`, and name those that are lower."""
-        for values in (self.values, *self.around):
+    def raise_limits(self, old_length: int, length: int) -> Iterator[str]:
+        """Raise each limit that was at least `old_length`, and yield a note for each lower one."""
+        for values in (self.values, *self.parents):
             for key in _LIMITS:
                 limit = values.get(key)
                 if type(limit) is not int or limit >= length:
                     continue
-                if limit >= reach:
+                if limit >= old_length:
                     values[key] = length
                 elif key != "max_length":  # Its usual value is the default of `generate`, 20.
                     yield f"{key} stays at {limit:,}, as it was below the model's length already"
 
     def update_copies(self, old: dict[str, Any]) -> Iterator[str]:
-        """Make the changes since `old` in the sections that repeat this one, or say why not."""
+        """Copy the changes since `old` to the sections that repeat this one.
+
+        Yields a note for each such section that must stay as it is.
+        """
         changes = {key: value for key, value in self.values.items() if value != old.get(key)}
-        if self.twin is not None:
-            self.twin |= copy.deepcopy(changes)
-        for values in self.around:
+        if self.overridden is not None:
+            self.overridden |= copy.deepcopy(changes)
+        for values in self.parents:
             shared = {key for key in old.keys() & values.keys() if old[key] == values[key]}
             if shared & {"rope_theta", *PARAMETERS} and changes.keys() - {LENGTH}:
                 # transformers 5 fails on a scaling at this level.
@@ -69,16 +86,16 @@ class Section:
                 values |= {key: value for key, value in changes.items() if key in shared}
 
 
-def text_section(config: dict[str, Any]) -> Section:
-    """The section that `read_config` reads as the text model."""
+def text_section(config: dict[str, Any]) -> TextSection:
+    """Return the section that `read_config` reads as the text model."""
     settings = text_settings(config)
     (prefix, values), family = settings.scopes[0], settings.family
-    around, twin = [config], None
+    parents, overridden = [config], None
     for key in prefix.split(".")[:-1]:
-        twin = around[-1].get(key.removesuffix("_dict")) if key.endswith("_dict") else None
-        around.append(around[-1][key])
+        overridden = parents[-1].get(key.removesuffix("_dict")) if key.endswith("_dict") else None
+        parents.append(parents[-1][key])
     if family.stacks:
         # Whisper's decoder has a length of its own.
         stacks = built_stacks(settings)
         family = family.changed(family.stacks["decoder" if "decoder" in stacks else stacks[0]])
-    return Section(cast(dict[str, Any], values), family, around[:-1], twin)
+    return TextSection(cast(dict[str, Any], values), family, parents[:-1], overridden)

@@ -1,4 +1,4 @@
-"""Weights copied with their position tables grown. No other tensor is held in memory."""
+"""Copying weights while their position tables grow. Only those tables are held in memory."""
 
 import json
 import re
@@ -12,21 +12,21 @@ from posenc._errors import InvalidValueError
 from posenc._extras import require
 from posenc.checkpoints.extension.folder import ModelFolder
 from posenc.checkpoints.extension.plan import Extension
-from posenc.checkpoints.extension.tables import growth_of, holds_ids
+from posenc.checkpoints.extension.tables import find_growth, holds_ids
 from posenc.checkpoints.source import resolve
 from posenc.checkpoints.tables.formats import is_index
 from posenc.checkpoints.tables.read import list_tensors
 from posenc.checkpoints.tables.tensor import Tensor, file_reader
 from posenc.checkpoints.text import read_json
 
-_PIECE = 2**22
+_CHUNK_BYTES = 2**22
 _TENSOR_FILES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".h5", ".msgpack", ".npz")
 # transformers puts a variant's name after "index", and diffusers once put it first.
 _INDEX = re.compile(r".*\.safetensors\.index(\.[^/]+)?\.json")
 
 
-class Table(NamedTuple):
-    """A stored table, its values at the new length, and the number of rows that they add."""
+class GrownTable(NamedTuple):
+    """A stored table, its values at the new length, and the number of rows that were added."""
 
     tensor: Tensor
     values: np.ndarray
@@ -34,10 +34,10 @@ class Table(NamedTuple):
 
 
 # The tables that grow, by the name of their file.
-Tables = dict[str, list[Table]]
+GrownTables = dict[str, list[GrownTable]]
 
 
-def grow_tables(folder: ModelFolder, extension: Extension) -> tuple[Tables, list[str]]:
+def grow_tables(folder: ModelFolder, extension: Extension) -> tuple[GrownTables, list[str]]:
     """Grow the tables of the main weights and of every variant, and return them with notes.
 
     A variant whose table cannot grow is left out of `folder`.
@@ -48,7 +48,7 @@ def grow_tables(folder: ModelFolder, extension: Extension) -> tuple[Tables, list
         name: [
             _grown(tensor, extension)
             for tensor in _tensors(folder, name)
-            if growth_of(extension.growths, tensor.name, tensor.shape)
+            if find_growth(extension.growths, tensor.name, tensor.shape)
         ]
         for name in folder.main_weights()
     }
@@ -69,8 +69,8 @@ def grow_tables(folder: ModelFolder, extension: Extension) -> tuple[Tables, list
     return {name: each for name, each in tables.items() if each}, notes
 
 
-def recounted_indexes(folder: ModelFolder, tables: Tables) -> dict[str, Any]:
-    """Each index of shards whose tables grow, with its totals brought up to date."""
+def updated_indexes(folder: ModelFolder, tables: GrownTables) -> dict[str, Any]:
+    """Return the new content of each shard index whose total size changes as the tables grow."""
     indexes = {}
     for name in filter(_INDEX.fullmatch, folder.own_files() if tables else ()):
         index = read_json(folder.root / name)
@@ -86,9 +86,10 @@ def recounted_indexes(folder: ModelFolder, tables: Tables) -> dict[str, Any]:
     return indexes
 
 
-def rewrite(path: Path, target: Path, tables: list[Table]) -> None:
+def rewrite(path: Path, target: Path, tables: list[GrownTable]) -> None:
     """Copy a safetensors file, with the new values of its `tables`."""
-    # list_tensors has checked the header. The format's library would hold the whole file twice.
+    # list_tensors has already checked the header. The safetensors library is not used, because it
+    # would hold the whole file in memory twice.
     read = file_reader(path)
     origin = 8 + int.from_bytes(read(0, 8), "little")
     header = json.loads(read(8, origin - 8))
@@ -113,16 +114,16 @@ def rewrite(path: Path, target: Path, tables: list[Table]) -> None:
                 file.write(grown[name].tobytes())
                 continue
             first, last = spans[name]
-            for start in range(first, last, _PIECE):
-                file.write(read(origin + start, min(_PIECE, last - start)))
+            for start in range(first, last, _CHUNK_BYTES):
+                file.write(read(origin + start, min(_CHUNK_BYTES, last - start)))
 
 
 def _tensors(folder: ModelFolder, name: str) -> list[Tensor]:
     return list(list_tensors(resolve(folder.root / name)).values())
 
 
-def _is_copy(tensor: Tensor, tables: list[Table]) -> bool:
-    """Whether a tensor is one of `tables` again, perhaps saved without the base model's prefix."""
+def _is_copy(tensor: Tensor, tables: list[GrownTable]) -> bool:
+    """Whether a tensor is a copy of one of `tables`, with or without the base model's prefix."""
     for table, _, _ in tables:
         short, long = sorted((tensor.name, table.name), key=len)
         if short == long or (long.endswith(f".{short}") and tensor.shape == table.shape):
@@ -130,28 +131,28 @@ def _is_copy(tensor: Tensor, tables: list[Table]) -> bool:
     return False
 
 
-def _grown(tensor: Tensor, extension: Extension) -> Table:
+def _grown(tensor: Tensor, extension: Extension) -> GrownTable:
     if tensor.dtype not in FLOATS and not holds_ids(tensor.name):
         raise InvalidValueError(
             f"{tensor.label} has dtype {tensor.dtype}; extend the model before it is quantised"
         )
-    growth = growth_of(extension.growths, tensor.name, tensor.shape)
+    growth = find_growth(extension.growths, tensor.name, tensor.shape)
     if growth is None:
         raise InvalidValueError(
             f"{tensor.label} has shape {tensor.shape}, which does not fit the config"
         )
     dtype = tensor.dtype
     if holds_ids(tensor.name):
-        # Position ids count on, and token types stay zero.
+        # Position ids keep counting up, and token type ids stay zero.
         ids = tensor.read()
         more = ids[:, -1:] + np.diff(ids[:, -2:]) * np.arange(1, growth.added + 1, dtype=ids.dtype)
-        return Table(tensor, np.concatenate([ids, more], 1), growth.added)
+        return GrownTable(tensor, np.concatenate([ids, more], 1), growth.added)
     if dtype == "bfloat16":
         dtype = require("ml_dtypes", "resizing a bfloat16 table").bfloat16
-    return Table(tensor, np.asarray(growth.apply(tensor.read()).astype(dtype)), growth.added)
+    return GrownTable(tensor, np.asarray(growth.apply(tensor.read()).astype(dtype)), growth.added)
 
 
-def _notes(folder: ModelFolder, tables: Tables) -> list[str]:
+def _notes(folder: ModelFolder, tables: GrownTables) -> list[str]:
     places: dict[str, list[str]] = {}
     for name, each in tables.items():
         for tensor, _, added in each:

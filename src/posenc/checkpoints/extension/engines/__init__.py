@@ -1,1 +1,1 @@
-"""What the engines that serve a model make of an extended config."""
+"""Predicting how inference engines run an extended config."""

@@ -1,4 +1,4 @@
-"""How what an engine runs differs from what an extension intends."""
+"""Comparing the positions that an engine would compute with those that an extension intends."""
 
 import dataclasses
 import math
@@ -9,12 +9,13 @@ from typing import Literal
 import numpy as np
 
 from posenc.checkpoints.extension.plan import Extension
+from posenc.checkpoints.extension.rotary import is_rope
 from posenc.checkpoints.model import AnyScheme, ModelPositions
 from posenc.schemes.rope import RoPE
 
-Topic = Literal["loading", "layers", "frequencies", "attention_factor", "length"]
-# For each topic, what the engine would do, in words that follow "it would".
-Differences = dict[Topic, str]
+DifferenceKind = Literal["loading", "layers", "frequencies", "attention_factor", "length"]
+# For each kind of difference, what the engine would do, in words that follow "it would".
+Differences = dict[DifferenceKind, str]
 Layers = Sequence[AnyScheme | None]
 
 # Engines keep their settings in float32.
@@ -22,31 +23,37 @@ _TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """What one engine does with a config, and the launch flags that remove every difference."""
+class EngineVerdict:
+    """How one engine differs from the intended model, and the launch flags that correct it.
+
+    `flags` is empty if no flags would remove every difference.
+    """
 
     differences: Differences
     flags: tuple[str, ...] = ()
 
 
 def layers_of(model: ModelPositions) -> Layers:
-    """The scheme of each layer of the text model, or just its schemes where it has no count."""
+    """Return each text layer's scheme, or each scheme once if the number of layers is unknown."""
     layers = [model.schemes[name] if name else None for name in model.layers]
     return layers or list(model._own().values())
 
 
 def compare(extension: Extension, layers: Layers, softmax_factor: float) -> Differences:
-    """Set an engine's layers against the intended ones. A converter may change the layout."""
+    """Compare an engine's layers with the intended ones.
+
+    The layout is not compared, because a converter may reorder the weights to change it.
+    """
     found: Differences = {}
     for intended, run in dict.fromkeys(zip(layers_of(extension.after), layers, strict=True)):
-        if isinstance(intended, RoPE) and isinstance(run, RoPE):
+        if is_rope(intended) and is_rope(run):
             found = _compare_ropes(intended, run, extension.length) | found
         elif intended != run:
             found["layers"] = "give positions to other layers than the config does"
     wanted = extension.after.softmax_factor
     if not math.isclose(softmax_factor, wanted, rel_tol=_TOLERANCE):
-        said = f"multiply the softmax scale by {softmax_factor:.4g} instead of {wanted:.4g}"
-        found.setdefault("attention_factor", said)
+        text = f"multiply the softmax scale by {softmax_factor:.4g} instead of {wanted:.4g}"
+        found.setdefault("attention_factor", text)
     return found
 
 
@@ -58,11 +65,11 @@ def compare_length(served: int, intended: int) -> Differences:
 
 def _compare_ropes(intended: RoPE, run: RoPE, length: int) -> Differences:
     found: Differences = {}
-    # Some scalings follow the length of the input.
+    # Some scalings depend on the length of the input.
     for tokens in (1, length):
         wanted, got = intended.for_length(tokens), run.for_length(tokens)
         if not _same_frequencies(wanted, got):
-            found["frequencies"] = _other_frequencies(intended, run)
+            found["frequencies"] = _describe_frequency_change(intended, run)
         if not math.isclose(got.attention_factor, wanted.attention_factor, rel_tol=_TOLERANCE):
             found["attention_factor"] = (
                 f"use an attention factor of {got.attention_factor:.4g} instead of "
@@ -74,13 +81,13 @@ def _compare_ropes(intended: RoPE, run: RoPE, length: int) -> Differences:
 
 
 def _same_frequencies(a: RoPE, b: RoPE) -> bool:
-    # A GGUF file stops a pair by dividing its frequency by 1e30.
+    # In a GGUF file, a pair that does not rotate has its frequency divided by 1e30.
     return len(a.frequencies) == len(b.frequencies) and np.allclose(
         a.frequencies, b.frequencies, rtol=_TOLERANCE, atol=1e-25
     )
 
 
-def _other_frequencies(intended: RoPE, run: RoPE) -> str:
+def _describe_frequency_change(intended: RoPE, run: RoPE) -> str:
     wanted, got = intended.scaling, run.scaling
     if run.base != intended.base:
         return f"use a base of {run.base:.10g} instead of {intended.base:.10g}"

@@ -1,4 +1,7 @@
-"""What llama.cpp makes of a config: the keys that its converter writes, read as a GGUF file is."""
+"""Predicting how llama.cpp runs a config.
+
+This works out the keys that llama.cpp's converter would write, and reads them as a GGUF file.
+"""
 
 import copy
 import math
@@ -11,15 +14,16 @@ from posenc.checkpoints.configs import layer_types
 from posenc.checkpoints.configs.layer_types import POSITIONLESS, SLIDING
 from posenc.checkpoints.extension.engines.differences import (
     Differences,
+    EngineVerdict,
     Layers,
-    Verdict,
     compare,
     compare_length,
     layers_of,
 )
-from posenc.checkpoints.extension.engines.rules import Row, find_row, rope_parameters
+from posenc.checkpoints.extension.engines.rules import RuleRow, find_row, rope_parameters
 from posenc.checkpoints.extension.plan import Extension
-from posenc.checkpoints.extension.section import Section, text_section
+from posenc.checkpoints.extension.rotary import is_rope
+from posenc.checkpoints.extension.section import TextSection, text_section
 from posenc.checkpoints.gguf.layers import RECURRENT, WINDOW, WINDOW_PATTERN, read_layer_types
 from posenc.checkpoints.gguf.read import read_rotary_stack, settings_of
 from posenc.checkpoints.gguf.rope import (
@@ -34,7 +38,7 @@ from posenc.checkpoints.gguf.rope import (
 )
 from posenc.schemes.rope import RoPE
 
-TABLE = "llama_cpp"
+RULES_FILE = "llama_cpp"
 
 _CONTEXT = "context_length"
 _BASE = "rope.freq_base"
@@ -46,53 +50,57 @@ _BETAS = {"beta_fast": 32.0, "beta_slow": 1.0}
 
 
 @dataclass(frozen=True)
-class _Run:
+class _Simulation:
+    """Each layer's scheme and type in llama.cpp, and how they differ from the intended ones."""
+
     layers: Layers
     types: list[str]
     differences: Differences
 
 
-def judge(extension: Extension) -> Verdict | None:
-    """None where the table has no rule for the model."""
-    row = find_row(TABLE, extension.config)
+def judge(extension: Extension) -> EngineVerdict | None:
+    """Compare llama.cpp with the intended model. Return None if there is no rule for the model."""
+    row = find_row(RULES_FILE, extension.config)
     if row is None:
         return None
     section = text_section(extension.config)
     context = _context_length(section, row)
     if context is None:
-        return Verdict({"loading": f"fail to convert a config without {row['length_keys'][0]}"})
+        return EngineVerdict(
+            {"loading": f"fail to convert a config without {row['length_keys'][0]}"}
+        )
     for parameters in rope_parameters(section):
         if lacking := [key for key in row["needs"] if key not in parameters]:
-            return Verdict({"loading": f"fail to convert a scaling without {lacking[0]}"})
-    ropes = [layer for layer in layers_of(extension.after) if isinstance(layer, RoPE)]
+            return EngineVerdict({"loading": f"fail to convert a scaling without {lacking[0]}"})
+    ropes = [layer for layer in layers_of(extension.after) if is_rope(layer)]
     if bool(ropes) != (settings_of(row["architecture"], {}).family.kind == "rope"):
         return None
     if not ropes:
-        return Verdict(compare_length(context, extension.length))
+        return EngineVerdict(compare_length(context, extension.length))
 
     rope = max(ropes, key=lambda rope: rope.scaling is not None)
-    faithful = _layer_keys(extension, section) | _scaling_keys(rope, row)
-    keys, factors = _converted(faithful | {_CONTEXT: context}, rope, row)
-    differences = _run(extension, row, keys, factors).differences
-    flags = _flags(extension, row, rope, faithful, keys, factors) if differences else ()
-    return Verdict(differences, flags)
+    ideal_keys = _layer_keys(extension, section) | _scaling_keys(rope, row)
+    keys, factors = _converted(ideal_keys | {_CONTEXT: context}, rope, row)
+    differences = _simulate(extension, row, keys, factors).differences
+    flags = _flags(extension, row, rope, ideal_keys, keys, factors) if differences else ()
+    return EngineVerdict(differences, flags)
 
 
 def rewrites(extension: Extension) -> Iterator[dict[str, Any]]:
-    """A config that has the intended length where the converter looks first."""
-    if row := find_row(TABLE, extension.config):
+    """Yield a config with the intended length in the key that the converter reads first."""
+    if row := find_row(RULES_FILE, extension.config):
         config = copy.deepcopy(extension.config)
         text_section(config).values[row["length_keys"][0]] = extension.length
         yield config
 
 
-def _context_length(section: Section, row: Row) -> int | None:
+def _context_length(section: TextSection, row: RuleRow) -> int | None:
     lengths = (section.settings.integer(key) for key in row["length_keys"])
     return next(filter(None, lengths), None)
 
 
-def _layer_keys(extension: Extension, section: Section) -> dict[str, Any]:
-    """The keys that say which layer has which unscaled RoPE."""
+def _layer_keys(extension: Extension, section: TextSection) -> dict[str, Any]:
+    """Return the GGUF keys that describe each layer's RoPE, apart from its scaling."""
     layers = layers_of(extension.after)
     types = layer_types.read_layer_types(section.settings) or [layer_types.FULL] * len(layers)
     sliding = [name == SLIDING for name in types]
@@ -105,9 +113,7 @@ def _layer_keys(extension: Extension, section: Section) -> dict[str, Any]:
         # No frequency depends on the size of the window.
         keys |= {WINDOW: 1, WINDOW_PATTERN: sliding}
     ropes = {
-        windowed: layer
-        for windowed, layer in zip(sliding, layers, strict=True)
-        if isinstance(layer, RoPE)
+        windowed: layer for windowed, layer in zip(sliding, layers, strict=True) if is_rope(layer)
     }
     for suffix, rope in (("", ropes.get(False) or ropes[True]), ("_swa", ropes.get(True))):
         if rope:
@@ -119,13 +125,13 @@ def _layer_keys(extension: Extension, section: Section) -> dict[str, Any]:
     return keys
 
 
-def _sections(section: Section) -> list[int] | None:
+def _sections(section: TextSection) -> list[int] | None:
     stated = [own["mrope_section"] for own in rope_parameters(section) if "mrope_section" in own]
     return next(iter(stated), None) or section.family.defaults.get("mrope_section")
 
 
-def _scaling_keys(rope: RoPE, row: Row) -> dict[str, Any]:
-    """The keys that would say as much of the scaling as keys can."""
+def _scaling_keys(rope: RoPE, row: RuleRow) -> dict[str, Any]:
+    """Return the GGUF keys that describe the scaling, as far as the format can."""
     rule = rope.scaling
     if isinstance(rule, scaling.YaRN):
         keys = {TYPE: "yarn", _FACTOR: rule.factor, _ORIGINAL: rule.original_length}
@@ -137,10 +143,12 @@ def _scaling_keys(rope: RoPE, row: Row) -> dict[str, Any]:
     return {_ORIGINAL: rule.original_length} if isinstance(rule, scaling.LongRoPE) else {}
 
 
-def _converted(faithful: dict[str, Any], rope: RoPE, row: Row) -> tuple[dict[str, Any], Factors]:
-    """The keys and the tensors that the converter of this model writes."""
+def _converted(
+    ideal_keys: dict[str, Any], rope: RoPE, row: RuleRow
+) -> tuple[dict[str, Any], Factors]:
+    """Return the keys and the tensors that the converter really writes for this model."""
     keys = {
-        key: value for key, value in faithful.items() if not key.startswith(tuple(row["drops"]))
+        key: value for key, value in ideal_keys.items() if not key.startswith(tuple(row["drops"]))
     }
     rule, factors = rope.scaling, {}
     if row["writes"] == "linear" and rule is not None:
@@ -156,14 +164,14 @@ def _converted(faithful: dict[str, Any], rope: RoPE, row: Row) -> tuple[dict[str
     return keys, factors
 
 
-def _run(
+def _simulate(
     extension: Extension,
-    row: Row,
+    row: RuleRow,
     keys: dict[str, Any],
     factors: Factors,
     reads: tuple[str, ...] = (),
-) -> _Run:
-    """Read the keys as those of a file. `reads` are the settings that launch flags supply."""
+) -> _Simulation:
+    """Read the keys as llama.cpp would. `reads` are the settings that launch flags supply."""
     # Without an original length, the reader would have to guess what a linear scaling starts from.
     settings = settings_of(row["architecture"], {_ORIGINAL: keys[_CONTEXT]} | keys)
     settings = settings.of(settings.family.changed({"tested": True, "reads": reads}))
@@ -178,24 +186,26 @@ def _run(
     for layer, name in zip(layers_of(extension.after), types, strict=True):
         if layer and layer in kept and name != SLIDING:
             differences["layers"] = "ignore the sliding window that keeps distances short"
-    return _Run(layers, types, differences | compare_length(keys[_CONTEXT], extension.length))
+    return _Simulation(
+        layers, types, differences | compare_length(keys[_CONTEXT], extension.length)
+    )
 
 
 def _flags(
     extension: Extension,
-    row: Row,
+    row: RuleRow,
     rope: RoPE,
-    faithful: dict[str, Any],
+    ideal_keys: dict[str, Any],
     keys: dict[str, Any],
     factors: Factors,
 ) -> tuple[str, ...]:
-    """Launch flags that put back what was lost, or none if they would not be enough."""
+    """Return launch flags that restore what the converter lost, or () if no flags are enough."""
     overrides: dict[str, Any] = {}
-    stretch = {key: faithful[key] for key in (TYPE, _FACTOR, _ORIGINAL) if key in faithful}
-    if not stretch.items() <= keys.items():
-        overrides |= stretch
-    if faithful[_BASE] != keys.get(_BASE, 10000):
-        overrides[_BASE] = faithful[_BASE]
+    scaling_keys = {key: ideal_keys[key] for key in (TYPE, _FACTOR, _ORIGINAL) if key in ideal_keys}
+    if not scaling_keys.items() <= keys.items():
+        overrides |= scaling_keys
+    if ideal_keys[_BASE] != keys.get(_BASE, 10000):
+        overrides[_BASE] = ideal_keys[_BASE]
     if keys[_CONTEXT] != extension.length:
         overrides[_CONTEXT] = extension.length
     latent = settings_of(row["architecture"], {}).family.uses("scaled_softmax")
@@ -212,31 +222,31 @@ def _flags(
     }
     supplied = keys | {f"rope.scaling.yarn_{name}": value for name, value in betas.items()}
 
-    run = _run(extension, row, supplied | overrides, factors, tuple(betas))
+    run = _simulate(extension, row, supplied | overrides, factors, tuple(betas))
     got = run.layers[list(layers_of(extension.after)).index(rope)]
-    if isinstance(got, RoPE):
+    if is_rope(got):
         wanted, gain = (each.for_length(extension.length).attention_factor for each in (rope, got))
         if not math.isclose(wanted, gain):
             overrides[ATTENTION] = keys.get(ATTENTION, 1.0) * wanted / gain
-            run = _run(extension, row, supplied | overrides, factors, tuple(betas))
+            run = _simulate(extension, row, supplied | overrides, factors, tuple(betas))
     if run.differences:
         return ()
     flags = []
     # These flags do not reach a sliding layer, which takes its factor from the keys alone.
     sliding = (layer for layer, name in zip(run.layers, run.types, strict=True) if name == SLIDING)
-    if not any(isinstance(layer, RoPE) and layer.scaling for layer in sliding):
+    if not any(is_rope(layer) and layer.scaling for layer in sliding):
         for key, flag in _FLAGS.items():
-            flags += [flag, _shown(overrides.pop(key))] if key in overrides else []
+            flags += [flag, _flag_value(overrides.pop(key))] if key in overrides else []
     if overrides:
         listed = (
-            f"{row['architecture']}.{key}={type(value).__name__}:{_shown(value)}"
+            f"{row['architecture']}.{key}={type(value).__name__}:{_flag_value(value)}"
             for key, value in overrides.items()
         )
         flags += ["--override-kv", ",".join(listed)]
     for name, value in betas.items():
-        flags += [f"--yarn-{name.replace('_', '-')}", _shown(value)]
+        flags += [f"--yarn-{name.replace('_', '-')}", _flag_value(value)]
     return tuple(flags)
 
 
-def _shown(value: Any) -> str:
+def _flag_value(value: Any) -> str:
     return f"{value:.9g}" if isinstance(value, float) else str(value)

@@ -1,4 +1,4 @@
-"""Each engine's rules, by the class of the model. The data is in vllm.toml and llama_cpp.toml."""
+"""Looking up an engine's rules for a model's class, in vllm.toml or llama_cpp.toml."""
 
 import functools
 import re
@@ -9,22 +9,22 @@ from typing import Any
 
 from posenc.checkpoints.configs import families
 from posenc.checkpoints.configs.values import architecture
-from posenc.checkpoints.extension.section import Section, text_section
+from posenc.checkpoints.extension.section import TextSection, text_section
 
-Row = dict[str, Any]
+RuleRow = dict[str, Any]
 
 
 @functools.cache
-def table(name: str) -> dict[str, Any]:
+def load_rules(name: str) -> dict[str, Any]:
     return tomllib.loads(resources.files(__package__).joinpath(f"{name}.toml").read_text("utf-8"))
 
 
-def find_row(name: str, config: dict[str, Any]) -> Row | None:
-    """The row that an engine's table has for this model, laid over the table's defaults."""
+def find_row(name: str, config: dict[str, Any]) -> RuleRow | None:
+    """Return this model's row in an engine's rules, with the defaults filled in, or None."""
     family = text_section(config).family.name
-    for row in table(name)["models"]:
+    for row in load_rules(name)["models"]:
         if family in row.get("text", [family]) and _is_one_of(config, row["classes"]):
-            return dict(table(name)["defaults"] | row)
+            return dict(load_rules(name)["defaults"] | row)
     return None
 
 
@@ -32,8 +32,8 @@ def model_name(config: Mapping[str, Any]) -> str:
     return (architecture(config) or _model_type(config) or "this model")[:100]
 
 
-def rope_parameters(section: Section) -> list[dict[str, Any]]:
-    """The config's own dicts of RoPE parameters: one, or one for each type of layer."""
+def rope_parameters(section: TextSection) -> list[dict[str, Any]]:
+    """Return the dicts of RoPE parameters inside the config: one, or one for each layer type."""
     given = section.values.get("rope_scaling") or section.values.get("rope_parameters")
     if not isinstance(given, dict):
         return []
@@ -41,7 +41,7 @@ def rope_parameters(section: Section) -> list[dict[str, Any]]:
 
 
 def _is_one_of(config: Mapping[str, Any], classes: list[str]) -> bool:
-    """Engines go by the class. A config that names none has the usual one of its model_type."""
+    """Whether the model's class is in `classes`. If the config names none, use its model_type."""
     if stated := architecture(config):
         return stated in classes
     stem = _model_type(config).removesuffix("_text").replace("_", "")
@@ -50,4 +50,4 @@ def _is_one_of(config: Mapping[str, Any], classes: list[str]) -> bool:
 
 
 def _model_type(config: Mapping[str, Any]) -> str:
-    return families.spelled(str(config.get("model_type") or ""))
+    return families.canonical_name(str(config.get("model_type") or ""))

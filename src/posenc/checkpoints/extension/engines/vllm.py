@@ -1,4 +1,4 @@
-"""What vLLM makes of a config."""
+"""Predicting how vLLM runs a config."""
 
 import copy
 import math
@@ -11,49 +11,56 @@ from posenc.checkpoints.configs.rope_scaling import ORIGINAL
 from posenc.checkpoints.configs.values import loose
 from posenc.checkpoints.extension.engines.differences import (
     Differences,
-    Verdict,
+    EngineVerdict,
     compare,
     compare_length,
     layers_of,
 )
-from posenc.checkpoints.extension.engines.rules import Row, find_row, rope_parameters, table
+from posenc.checkpoints.extension.engines.rules import (
+    RuleRow,
+    find_row,
+    load_rules,
+    rope_parameters,
+)
 from posenc.checkpoints.extension.plan import Extension
-from posenc.checkpoints.extension.section import Section, text_section
+from posenc.checkpoints.extension.rotary import is_rope
+from posenc.checkpoints.extension.section import TextSection, text_section
 from posenc.schemes.rope import RoPE
 
-TABLE = "vllm"
+RULES_FILE = "vllm"
 
 
-def judge(extension: Extension) -> Verdict | None:
-    """None where the table has no rule for the model."""
-    row = find_row(TABLE, extension.config)
+def judge(extension: Extension) -> EngineVerdict | None:
+    """Compare vLLM with the intended model. Return None if there is no rule for the model."""
+    row = find_row(RULES_FILE, extension.config)
     section = text_section(extension.config)
     if row is None or section.length() is None:
         return None
-    rotation = _rotation(extension, section, row)
+    rotation = _rotation_differences(extension, section, row)
     served, longest = _lengths(extension, section)
     length = compare_length(served, extension.length)
 
     flags = ["--model-impl", "transformers"] if rotation else []
     flags += ["--max-model-len", str(extension.length)] if length else []
     through_transformers = row | {"rotary": "transformers"}
-    mended = not rotation or (
-        row["runs_in_transformers"] and not _rotation(extension, section, through_transformers)
+    flags_suffice = not rotation or (
+        row["runs_in_transformers"]
+        and not _rotation_differences(extension, section, through_transformers)
     )
-    return Verdict(
-        rotation | length, tuple(flags) if mended and longest >= extension.length else ()
+    return EngineVerdict(
+        rotation | length, tuple(flags) if flags_suffice and longest >= extension.length else ()
     )
 
 
 def rewrites(extension: Extension) -> Iterator[dict[str, Any]]:
-    """Configs that state the length which vLLM will multiply up to the intended one."""
+    """Yield configs that state a shorter length, which vLLM multiplies up to the intended one."""
     for adding in (False, True):
         config = copy.deepcopy(extension.config)
         section = text_section(config)
         factor = _length_factor(section)
         stated = round(extension.length / factor)
         if adding:
-            section.values[table(TABLE)["spare_length_key"]] = stated
+            section.values[load_rules(RULES_FILE)["spare_length_key"]] = stated
         else:
             section.set_length(stated)
             section.values |= dict.fromkeys(_stated_lengths(section), stated)
@@ -65,9 +72,9 @@ def rewrites(extension: Extension) -> Iterator[dict[str, Any]]:
         yield config
 
 
-def _rotation(extension: Extension, section: Section, row: Row) -> Differences:
+def _rotation_differences(extension: Extension, section: TextSection, row: RuleRow) -> Differences:
     layers = layers_of(extension.after)
-    rules = {layer.scaling for layer in layers if isinstance(layer, RoPE)}
+    rules = {layer.scaling for layer in layers if is_rope(layer)}
     if row["rotary"] == "transformers":
         if any(isinstance(rule, scaling.DynamicNTK) for rule in rules):
             return {"frequencies": "rescale every request by the longest one in its batch"}
@@ -80,15 +87,15 @@ def _rotation(extension: Extension, section: Section, row: Row) -> Differences:
     softmax_factor = extension.after.softmax_factor
     if row["latent"] and any(getattr(rule, "attention_factor", None) == 1 for rule in rules):
         softmax_factor = 1.0
-    runs = {layer: _run(layer, row) if isinstance(layer, RoPE) else layer for layer in set(layers)}
+    runs = {layer: _rope_in_vllm(layer, row) if is_rope(layer) else layer for layer in set(layers)}
     differences = compare(extension, [runs[layer] for layer in layers], softmax_factor)
     if None in rules and (stated := section.length() or 0) < extension.length:
         differences["length"] = f"have angles for only {stated:,} positions in its unscaled layers"
     return differences
 
 
-def _run(rope: RoPE, row: Row) -> RoPE:
-    """The RoPE that vLLM's own rotary classes build in place of `rope`."""
+def _rope_in_vllm(rope: RoPE, row: RuleRow) -> RoPE:
+    """Return the RoPE that vLLM's own rotary classes build in place of `rope`."""
     rule = rope.scaling
     if rule is None:
         return rope
@@ -110,25 +117,25 @@ def _run(rope: RoPE, row: Row) -> RoPE:
     return replace(rope, scaling=rule)
 
 
-def _lengths(extension: Extension, section: Section) -> tuple[int, int]:
-    """The length that vLLM serves by default, and the longest that --max-model-len may ask for."""
+def _lengths(extension: Extension, section: TextSection) -> tuple[int, int]:
+    """Return the length that vLLM serves by default, and the most that --max-model-len allows."""
     stated = _stated_lengths(section)
     shortest = min([section.length() or 0, *stated.values()])
     longest = int((stated.get("model_max_length") or shortest) * _length_factor(section))
     for layer in layers_of(extension.after):
-        if isinstance(layer, RoPE) and isinstance(layer.scaling, scaling.LongRoPE):
+        if is_rope(layer) and isinstance(layer.scaling, scaling.LongRoPE):
             return section.settings.integer(ORIGINAL) or longest, longest
     return longest, longest
 
 
-def _stated_lengths(section: Section) -> dict[str, int]:
-    values = {key: loose(section.values.get(key)) for key in table(TABLE)["length_keys"]}
+def _stated_lengths(section: TextSection) -> dict[str, int]:
+    values = {key: loose(section.values.get(key)) for key in load_rules(RULES_FILE)["length_keys"]}
     return {key: int(n) for key, n in values.items() if isinstance(n, float) and math.isfinite(n)}
 
 
-def _length_factor(section: Section) -> float:
-    """What vLLM multiplies the stated length by."""
-    rules, factor = table(TABLE), 1.0
+def _length_factor(section: TextSection) -> float:
+    """Return the factor by which vLLM multiplies the stated length."""
+    rules, factor = load_rules(RULES_FILE), 1.0
     if rules["never_multiplied"] not in section.family.name:
         for parameters in rope_parameters(section):
             name = parameters.get("rope_type") or parameters.get("type")

@@ -1,8 +1,8 @@
-"""A loaded model brought into line with its extended config, without loading it again.
+"""Updating a loaded model to match its extended config, without loading it again.
 
-Families derive many things from the length: frequencies, masks, position ids, softmax scales. So
-the model is built twice on the meta device, from the old config and from the new, and whatever
-differs between the two is carried over.
+Models derive many things from the length: frequencies, masks, position ids and softmax scales. To
+find them all, the model is built twice on the meta device, from the old config and from the new.
+Whatever differs between the two is then set on the loaded model.
 """
 
 import copy
@@ -12,34 +12,38 @@ from typing import Any
 from posenc._errors import InvalidValueError
 from posenc._extras import require
 from posenc.checkpoints.extension.plan import Extension
-from posenc.checkpoints.extension.tables import growth_of
+from posenc.checkpoints.extension.tables import find_growth
 from posenc.hf import _swap
 from posenc.hf._patch import patch, unpatch
 
-# No table of frequencies, positions or masks holds only this.
+# Buffers start with this value, to detect one that transformers does not fill. No real buffer of
+# frequencies, positions or masks consists of it alone.
 _UNFILLED = 99
 
 # A module, one of its attributes, and the value that it is to have.
 Change = tuple[Any, str, Any]
 
 
-def refit(model: Any, extension: Extension) -> None:
-    """Change `model` in place. All is worked out first, so that an error leaves it as it was."""
+def update_model(model: Any, extension: Extension) -> None:
+    """Change `model` in place. All changes are computed first, so an error leaves it unchanged."""
     config = copy.deepcopy(model.config)
     update_config(config, extension.old_config, extension.config)
-    before, after = _skeleton(model, copy.deepcopy(model.config)), _skeleton(model, config)
+    before, after = (
+        _build_on_meta(model, copy.deepcopy(model.config)),
+        _build_on_meta(model, config),
+    )
     modules = dict(model.named_modules())
-    twins = [
+    matched = [
         (name, modules[name], old, new)
         for (name, old), new in zip(before.named_modules(), after.modules(), strict=True)
         if name in modules
     ]
-    # Tables come first, as they refuse a length that is too large for memory.
-    changes = [change for twin in twins for change in _tables(*twin, extension)]
+    # Tables come first, because resizing them raises a clear error if memory is too small.
+    changes = [change for match in matched for change in _table_changes(*match, extension)]
     configs = {}
-    for name, module, old, new in twins:
-        changes += _attributes(module, old, new)
-        changes += _buffers(module, old, new, _owner(after, name))
+    for name, module, old, new in matched:
+        changes += _attribute_changes(module, old, new)
+        changes += _buffer_changes(module, old, new, _owner(after, name))
         if hasattr(vars(new).get("config"), "to_dict"):
             configs[id(module.config)] = (module.config, old.config, new.config)
 
@@ -64,31 +68,32 @@ def update_config(config: Any, old: dict[str, Any], new: dict[str, Any]) -> None
                 setattr(config, key, copy.deepcopy(value))
 
 
-def _skeleton(model: Any, config: Any) -> Any:
+def _build_on_meta(model: Any, config: Any) -> Any:
     torch = require("torch", "posenc.hf")
-    if isinstance(config.dtype, str):  # save_pretrained leaves it so.
+    if isinstance(config.dtype, str):  # save_pretrained turns it into a string.
         config.dtype = getattr(torch, config.dtype)
     with torch.device("meta"):
         return type(model)(config)
 
 
 def _owner(model: Any, name: str) -> Any:
-    """The innermost transformers model around a module, which knows how to fill its buffers."""
+    """Return the innermost transformers model that contains a module, and so fills its buffers."""
     steps = name.split(".")
-    around = (model.get_submodule(".".join(steps[:n])) for n in range(len(steps), -1, -1))
-    return next(module for module in around if hasattr(module, "_init_weights"))
+    parents = (model.get_submodule(".".join(steps[:n])) for n in range(len(steps), -1, -1))
+    return next(module for module in parents if hasattr(module, "_init_weights"))
 
 
 def _is_rotary(module: Any) -> bool:
     return any(key.endswith("inv_freq") for key in module._buffers)
 
 
-def _attributes(module: Any, old: Any, new: Any) -> Iterator[Change]:
+def _attribute_changes(module: Any, old: Any, new: Any) -> Iterator[Change]:
     for key, value in vars(new).items():
         if isinstance(value, (int, float, str)) and value != vars(old).get(key):
             yield module, key, value
     if _is_rotary(new):
-        # Its rule may not be a plain value, and it keeps state from earlier inputs.
+        # A rotary module's scaling type may be a dict or a function, which the loop above skips.
+        # The module also caches values from earlier inputs, which must be reset.
         for key in vars(module):
             if key in ("rope_type", "rope_init_fn"):
                 yield module, key, getattr(new, key)
@@ -98,13 +103,15 @@ def _attributes(module: Any, old: Any, new: Any) -> Iterator[Change]:
                 yield module, key, None
 
 
-def _tables(name: str, module: Any, old: Any, new: Any, extension: Extension) -> Iterator[Change]:
+def _table_changes(
+    name: str, module: Any, old: Any, new: Any, extension: Extension
+) -> Iterator[Change]:
     torch = require("torch", "posenc.hf")
     for key, wanted in new.named_parameters(recurse=False):
         if wanted.shape == getattr(old, key).shape:
             continue
         table, path = getattr(module, key), f"{name}.{key}"
-        growth = growth_of(extension.growths, path, table.shape)
+        growth = find_growth(extension.growths, path, table.shape)
         if growth is None or table.is_meta or not table.is_floating_point():
             raise InvalidValueError(
                 f"{path} must grow to shape {tuple(wanted.shape)}, but is not a plain position "
@@ -114,7 +121,7 @@ def _tables(name: str, module: Any, old: Any, new: Any, extension: Extension) ->
         yield module, key, torch.nn.Parameter(growth.apply(table.detach()), table.requires_grad)
 
 
-def _buffers(module: Any, old: Any, new: Any, owner: Any) -> Iterator[Change]:
+def _buffer_changes(module: Any, old: Any, new: Any, owner: Any) -> Iterator[Change]:
     keys = [
         key
         for key, buffer in new.named_buffers(recurse=False)
@@ -133,6 +140,6 @@ def _buffers(module: Any, old: Any, new: Any, owner: Any) -> Iterator[Change]:
                 f"{type(owner).__name__} cannot compute {type(new).__name__}.{key} again, so "
                 "nothing was changed; run posenc extend on its files, and load the result"
             )
-        # Frequencies must not follow a model that was cast to half precision.
+        # Frequencies stay in float32 even if the model was cast to half precision.
         dtype = filled.dtype if _is_rotary(new) else present.dtype
         yield module, key, filled.to(present.device, dtype)
