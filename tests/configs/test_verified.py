@@ -28,8 +28,8 @@ def named(*kinds):
 
 
 def test_every_tested_rotary_family_is_in_a_sweep():
-    by_signs = {family.name for family in families.with_signs()} - DIFFUSION.keys()
-    assert set(named("rope")) - by_signs - {"mpnet"} <= {*understood(), *DIFFUSION}
+    by_keys = {family.name for family in families.with_key_patterns()} - DIFFUSION.keys()
+    assert set(named("rope")) - by_keys - {"mpnet"} <= {*understood(), *DIFFUSION}
 
 
 def test_every_model_of_parts_is_one_of_transformers():
@@ -87,7 +87,7 @@ def test_each_bias_has_the_buckets_and_the_tables_of_its_reading():
             theirs = owner.compute_bias(200, 200)[0, 0]
             np.testing.assert_array_equal(reading.schemes[part](distances), theirs)
 
-    each([name for name in named("t5") if not families.find(name).beyond], check)
+    each([name for name in named("t5") if not families.find(name).unsupported], check)
     assert named("alibi") == [] and read_config({"model_type": "bloom"}).only() == ALiBi(8)
 
 

@@ -1,1 +1,1 @@
-"""Model configs, read as the model's own code reads them."""
+"""Reading a model's config the way that the model's own code reads it."""

@@ -1,4 +1,4 @@
-"""Scalings as Meta's, Mistral's and DeepSeek's own code spells them, in transformers' spelling."""
+"""Translating the scaling keys of Meta's, Mistral's and DeepSeek's code into transformers'."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,7 +8,7 @@ from posenc.checkpoints.configs.settings import Settings
 
 
 def with_scaling(settings: Settings) -> Settings:
-    """`settings` with the rope_scaling that the keys of its family's own code stand for."""
+    """Add a rope_scaling to `settings` if the config gives a scaling in its publisher's keys."""
     family, scaling = settings.family, None
     if has_parameters(settings):
         return settings
@@ -25,7 +25,7 @@ def with_scaling(settings: Settings) -> Settings:
 
 
 def _meta(settings: Settings) -> dict[str, Any]:
-    # Llama 4, which alone has experts, changed two of the constants.
+    # Llama 4 changed two of the constants. It is the only Llama with experts.
     factor, high = (16, 1) if settings.has("moe_args") else (8, 4)
     if not settings.has("rope_scale_factor"):
         settings.assume(
@@ -54,7 +54,7 @@ def _mistral(settings: Settings) -> dict[str, Any]:
 
 
 def _deepseek(settings: Settings) -> dict[str, Any] | None:
-    """The code scales only if it is set up for more than the trained length, as by default."""
+    """DeepSeek's code scales only if its length is above the trained one, as it is by default."""
     original = settings.need("original_seq_len")
     values = {key: settings.number(key) for key in ("beta_fast", "beta_slow", "mscale")}
     scaling = {"rope_type": "yarn", "factor": settings.number("rope_factor"), ORIGINAL: original}

@@ -1,4 +1,4 @@
-"""The table of model families: what a config leaves unsaid. The data is in families.toml."""
+"""The defaults and rules of each model family, which a config omits. See families.toml."""
 
 import dataclasses
 import functools
@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from importlib import resources
 from typing import Any
 
+from posenc.schemes.base import Layout
+
 _SIZES = ("hidden_size", "num_attention_heads", "num_hidden_layers", "max_position_embeddings")
 _MERGED = ("defaults", "keys", "layer_types", "stacks")
 
@@ -17,16 +19,16 @@ Entry = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Family:
-    """One row of the table. The head of families.toml explains each field."""
+    """One row of families.toml. The comment at the top of that file explains each field."""
 
     name: str = ""
     kind: str = "rope"
     switch: Mapping[str, Any] | None = None
     note: str | None = None
     trait: str | None = None
-    beyond: str | None = None
+    unsupported: str | None = None
     tested: bool = True
-    signs: Sequence[str] = ()
+    key_patterns: Sequence[str] = ()
     dropped: Sequence[str] = ()
     flat: bool = False
     part_defaults: bool = False
@@ -38,7 +40,7 @@ class Family:
     pattern: Entry = field(default_factory=dict)
     layer_types: Mapping[str, Entry] = field(default_factory=dict)
 
-    layout: str = "half"
+    layout: Layout = "half"
     rope: Entry | bool = True
     rope_types: Mapping[str, str] = field(default_factory=dict)
     scaled: bool = True
@@ -68,7 +70,7 @@ class Family:
         return self.changed(self.layer_types.get(layer_type, self.layer_types.get("*", {})))
 
     def changed(self, entry: Entry) -> "Family":
-        """This family with the fields of `entry` laid over its own."""
+        """Return a copy with the fields of `entry`. Tables and lists of keys are merged."""
         family, changes = self, dict(entry)
         if "like" in changes:
             family = family.changed(_table()["templates"][changes.pop("like")])
@@ -82,7 +84,10 @@ class Family:
 
 
 def find(name: str | None, section: str = "families", base: Family | None = None) -> Family | None:
-    """The family of a model_type, or of an architecture in the section "gguf", over `base`."""
+    """Look up a model_type, or an architecture if `section` is "gguf". Return None if unknown.
+
+    Fields that the family's row omits are taken from `base`.
+    """
     entry = _table()[section].get(name)
     if isinstance(entry, str):
         return find(entry, section, base)
@@ -91,8 +96,8 @@ def find(name: str | None, section: str = "families", base: Family | None = None
     return dataclasses.replace(base or Family(), name=name).changed(entry)
 
 
-def spelled(name: str) -> str:
-    """A model_type as the table has it, whatever letter case or width it was typed in."""
+def canonical_name(name: str) -> str:
+    """The table's spelling of a model_type, ignoring letter case and full-width characters."""
     name, known = unicodedata.normalize("NFKC", name).strip(), names()
     alike = (one for one in known if one.casefold() == name.casefold())
     return name if name in known else next(alike, name)
@@ -103,9 +108,9 @@ def names(section: str = "families") -> list[str]:
 
 
 @functools.cache
-def with_signs() -> tuple[Family, ...]:
-    """The families that are known by their keys, in the order in which they are tried."""
-    return tuple(family for family in map(find, names()) if family and family.signs)
+def with_key_patterns() -> tuple[Family, ...]:
+    """The families that are recognised by a config's keys, in the order in which they are tried."""
+    return tuple(family for family in map(find, names()) if family and family.key_patterns)
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""The scheme of a family's layers, for each kind of positional encoding."""
+"""Reading the schemes of a config's layers, for each kind of positional encoding."""
 
 import math
 from collections.abc import Callable
@@ -16,9 +16,11 @@ from posenc.schemes.alibi import ALiBi
 from posenc.schemes.learned import Learned
 from posenc.schemes.t5 import T5Buckets
 
-Found = tuple[AnyScheme, int | None]
+# A scheme and its trained length.
+_SchemeAndLength = tuple[AnyScheme, int | None]
 
-_LONE_STACKS = {
+# The endings of class names that build only half of an encoder-decoder model.
+_SINGLE_STACK_CLASSES = {
     "EncoderModel": "encoder",
     "ForTokenClassification": "encoder",
     "ForAudioClassification": "encoder",
@@ -27,54 +29,56 @@ _LONE_STACKS = {
 
 
 def read_stacks(settings: Settings) -> Stack:
-    """The schemes of one config, without those of the configs nested in it."""
-    settings = switched(settings)
+    """Read the schemes of one config, without those of the configs nested in it."""
+    settings = apply_switch(settings)
     family = settings.family
     if family.kind == "unknown":
-        settings.record.known = False
+        settings.record.keys_known = False
         return _not_understood(settings, str(family.note))
     note_family(settings)
     if not family.stacks:
         return _read_stack(settings)
     whole = Stack()
     for name in built_stacks(settings):
-        whole += within(name, _read_stack(settings.of(family.changed(family.stacks[name]))))
+        whole += named_after(name, _read_stack(settings.of(family.changed(family.stacks[name]))))
     return whole
 
 
-def lone_stack(settings: Settings) -> str | None:
-    """The half of an encoder and a decoder that the saved class has, if it has only one."""
+def single_stack(settings: Settings) -> str | None:
+    """Return "encoder" or "decoder" if the saved class builds only that half, or else None."""
     name = architecture(settings.scopes[0][1])
-    return next((stack for end, stack in _LONE_STACKS.items() if name.endswith(end)), None)
+    return next((stack for end, stack in _SINGLE_STACK_CLASSES.items() if name.endswith(end)), None)
 
 
 def built_stacks(settings: Settings) -> list[str]:
-    """The names of those of the family's stacks that the saved class has."""
-    lone = lone_stack(settings)
-    return [lone] if lone and lone in settings.family.stacks else list(settings.family.stacks)
+    """The names of the family's stacks (encoder, decoder) that the saved class builds."""
+    single = single_stack(settings)
+    return [single] if single and single in settings.family.stacks else list(settings.family.stacks)
 
 
 def note_family(settings: Settings) -> None:
-    """Record what the family's row says beyond its scheme."""
+    """Record the notes and warnings in the family's row of the table."""
     family = settings.family
     if family.note:
         settings.note(f"{family.name} {family.note}")
     if family.trait:
         settings.note_trait(family.trait)
-    if family.beyond:
-        settings.record.known = False
-        settings.give_up(f"{family.name} {family.beyond}")
+    if family.unsupported:
+        settings.record.keys_known = False
+        settings.note_not_understood(f"{family.name} {family.unsupported}")
     if not family.tested and "family" not in settings.record.assumed:
-        settings.doubt(f"the rule for {family.name} is not tested against the code that runs it")
+        settings.mark_unverified(
+            f"the rule for {family.name} is not tested against the code that runs it"
+        )
 
 
-def within(part: str, stack: Stack) -> Stack:
-    """`stack` with its schemes named after the part of the model that it is."""
+def named_after(part: str, stack: Stack) -> Stack:
+    """Name the schemes of `stack` after a part of the model, such as "encoder" or "vision"."""
     return stack.renamed(lambda name: part if name == MAIN else f"{part}.{name}")
 
 
-def switched(settings: Settings) -> Settings:
-    """`settings` with the fields that its family takes from the value of one key."""
+def apply_switch(settings: Settings) -> Settings:
+    """Apply the family's `switch`, which picks some of its fields by the value of a config key."""
     family = settings.family
     if family.switch is None:
         return settings
@@ -84,7 +88,7 @@ def switched(settings: Settings) -> Settings:
     case = family.switch["cases"].get(value, family.switch["cases"].get("*"))
     if case is None:
         case = {"kind": "unknown", "note": f"has {key} {_checks.show(value)}"}
-    return switched(settings.of(family.changed({"switch": None, **case})))
+    return apply_switch(settings.of(family.changed({"switch": None, **case})))
 
 
 def _read_stack(settings: Settings) -> Stack:
@@ -103,7 +107,7 @@ def _read_stack(settings: Settings) -> Stack:
 
 def _not_understood(settings: Settings, why: str) -> Stack:
     obstacle = f"{settings.family.name} {why}"
-    settings.give_up(obstacle)
+    settings.note_not_understood(obstacle)
     return Stack(obstacle=obstacle)
 
 
@@ -119,13 +123,16 @@ def _width(settings: Settings) -> int:
     return own or settings.need("hidden_size", _checks.MAX_WIDTH)
 
 
-def _learned(settings: Settings) -> Found:
+def _learned(settings: Settings) -> _SchemeAndLength:
     rows, offset = settings.need(LENGTH) + settings.family.extra_rows, _offset(settings)
     return Learned(rows, _width(settings), offset), rows - offset
 
 
-def _patches(settings: Settings) -> Found:
-    image, patch = _sides(settings, "image_size"), _sides(settings, "patch_size")
+def _patches(settings: Settings) -> _SchemeAndLength:
+    image, patch = (
+        _height_and_width(settings, "image_size"),
+        _height_and_width(settings, "patch_size"),
+    )
     grid = [side // step for side, step in zip(image, patch, strict=True)]
     prefix = settings.family.extra_rows
     rows = f", after {prefix} for the tokens before them" if prefix else ""
@@ -137,31 +144,31 @@ def _patches(settings: Settings) -> Found:
     return Learned(size, _width(settings)), size
 
 
-def _sides(settings: Settings, key: str) -> list[int]:
+def _height_and_width(settings: Settings, key: str) -> list[int]:
     found = settings.stated(key)
     if found and isinstance(found[1], (list, tuple)) and len(found[1]) == 2:
         return [as_integer(found[0], side) for side in found[1]]
     return [settings.need(key)] * 2
 
 
-def _sinusoidal(settings: Settings) -> Found:
+def _sinusoidal(settings: Settings) -> _SchemeAndLength:
     preset = presets._BY_NAME[settings.family.preset]
     return preset(_width(settings), offset=_offset(settings)), settings.integer(LENGTH)
 
 
-def _alibi(settings: Settings) -> Found:
+def _alibi(settings: Settings) -> _SchemeAndLength:
     bias = settings.number("alibi_bias_max") if settings.family.uses("alibi_bias_max") else None
     heads = settings.need("num_attention_heads", _checks.MAX_WIDTH)
     return ALiBi(heads) if bias is None else ALiBi(heads, max_bias=bias), settings.integer(LENGTH)
 
 
-def _t5(settings: Settings) -> Found:
+def _t5(settings: Settings) -> _SchemeAndLength:
     buckets = settings.need("relative_attention_num_buckets")
     distance = settings.need("relative_attention_max_distance")
     return T5Buckets(buckets, distance, settings.family.bidirectional), settings.integer(LENGTH)
 
 
-_READERS: dict[str, Callable[[Settings], Found]] = {
+_READERS: dict[str, Callable[[Settings], _SchemeAndLength]] = {
     "learned": _learned,
     "patches": _patches,
     "sinusoidal": _sinusoidal,

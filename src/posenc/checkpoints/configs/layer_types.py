@@ -1,4 +1,4 @@
-"""The type of each layer: stated by the config, or following the family's pattern."""
+"""The type of each layer, from the config's list or else from the family's pattern."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ MAX_LAYERS = 10_000
 FULL = "full_attention"
 SLIDING = "sliding_attention"
 LINEAR = "linear_attention"
-# Layers that hold no attention over positions, in every family.
+# The types of layer that have no positional encoding in any family.
 POSITIONLESS = frozenset({LINEAR, "conv", "mlp", "moe", "cross_attention"})
 
 _LETTERS = {
@@ -34,7 +34,7 @@ _SYNONYMS = {
 
 
 def layer_count(settings: Settings) -> int | None:
-    """The stated count, or else the length of a list of the layers, or else the default."""
+    """The stated number of layers, or else the length of a list of layers, or else the default."""
     pattern = settings.family.pattern
     listed = next(filter(None, map(settings.stated, _LISTS_OF_LAYERS)), ("", None))[1]
     if isinstance(listed, (list, tuple, str)) and listed and not settings.has("num_hidden_layers"):
@@ -49,8 +49,8 @@ def layer_count(settings: Settings) -> int | None:
 
 
 def read_layer_types(settings: Settings) -> list[str] | None:
-    """One type for each layer, or None where the config does not tell how many there are."""
-    types = _stated(settings)
+    """One type for each layer, or None if the number of layers is unknown."""
+    types = _listed_types(settings)
     count = layer_count(settings)
     if count is None:
         return None
@@ -58,13 +58,16 @@ def read_layer_types(settings: Settings) -> list[str] | None:
         types = from_pattern(settings, count)
     elif len(types) < count:
         raise too_short("layer_types", len(types), count)
-    # Entries past the count belong to layers that only draft further tokens.
+    # Any further entries belong to multi-token prediction layers, which only draft tokens.
     types = types[:count]
     if settings.family.pattern.get("mlp_layers") and "mlp" in types:
         types = [name for name in types if name != "mlp"]
     if settings.family.uses("cross_attention_layers"):
-        crossing = indices(settings, "cross_attention_layers") or set()
-        types = ["cross_attention" if i in crossing else name for i, name in enumerate(types)]
+        cross_attention_layers = indices(settings, "cross_attention_layers") or set()
+        types = [
+            "cross_attention" if i in cross_attention_layers else name
+            for i, name in enumerate(types)
+        ]
     if settings.family.uses("block_configs"):
         for i, (_, block) in enumerate((settings.items("block_configs") or [])[: len(types)]):
             own = block.get("attention") if isinstance(block, Mapping) else None
@@ -84,19 +87,20 @@ def too_short(key: str, entries: int, layers: int) -> InvalidValueError:
     )
 
 
-def _stated(settings: Settings) -> list[str]:
+def _listed_types(settings: Settings) -> list[str]:
     items = settings.items("layer_types") or []
     _check_count(len(items))
-    return [_name(*item) for item in items]
+    return [_type_name(*item) for item in items]
 
 
-def _name(path: str, value: object) -> str:
+def _type_name(path: str, value: object) -> str:
     if not isinstance(value, str):
         raise InvalidValueError(f"{path} must be a name such as {FULL}, got {_checks.show(value)}")
     return _SYNONYMS.get(value.strip(), value.strip())
 
 
 def from_pattern(settings: Settings, count: int) -> list[str]:
+    """The types of `count` layers, from the family's `pattern` in families.toml."""
     pattern = settings.family.pattern
     cycle = [_LETTERS[letter] for letter in pattern.get("cycle", "F")]
     if "marks" in pattern and (marks := settings.numbers(pattern["marks"]["key"])):
@@ -106,12 +110,12 @@ def from_pattern(settings: Settings, count: int) -> list[str]:
     if "full_at" in pattern and (full := indices(settings, pattern["full_at"])) is not None:
         return [FULL if i in full else _LETTERS[pattern["others"]] for i in range(count)]
     if "cycle_key" in pattern and (items := settings.items(pattern["cycle_key"])):
-        cycle = [_name(*item) for item in items]
+        cycle = [_type_name(*item) for item in items]
     elif "period" in pattern and (found := settings.stated(pattern["period"])):
         path, value = found
-        # EXAONE spells the period out, as in "LLLG".
-        spelled = isinstance(value, str) and value.isalpha()
-        period = len(value) if spelled else as_integer(path, value, high=MAX_LAYERS)
+        # EXAONE gives one letter for each layer of the period, as in "LLLG".
+        is_letters = isinstance(value, str) and value.isalpha()
+        period = len(value) if is_letters else as_integer(path, value, high=MAX_LAYERS)
         if cycle[0] == FULL:
             cycle = [FULL] + cycle[-1:] * (period - 1)
         else:

@@ -1,4 +1,4 @@
-"""The keys of a config, from a file, a dict or a transformers config."""
+"""Loading a config from a file, a dict or a transformers config object."""
 
 import copy
 from collections.abc import Mapping
@@ -11,9 +11,9 @@ from posenc.checkpoints.text import check_depth, read_json
 
 
 def load_config(source: Any) -> tuple[dict[str, Any], str]:
-    """The keys of a `Source`, a dict or a transformers config, and what messages call it.
+    """Return the config as a dict, and a name for it in messages.
 
-    The dict is the caller's to change.
+    `source` is a `Source`, a dict or a transformers config. The caller may modify the result.
     """
     if isinstance(source, Source):
         path = source.config_path()

@@ -10,12 +10,18 @@ from posenc._errors import InvalidValueError, PosencError
 from posenc.checkpoints.configs import families
 from posenc.checkpoints.configs.families import Family
 from posenc.checkpoints.configs.guess import (
-    by_architecture,
-    by_signs,
+    family_by_class,
+    family_by_keys,
     guess_family,
     looks_like_a_model,
 )
-from posenc.checkpoints.configs.kinds import lone_stack, note_family, read_stacks, switched, within
+from posenc.checkpoints.configs.kinds import (
+    apply_switch,
+    named_after,
+    note_family,
+    read_stacks,
+    single_stack,
+)
 from posenc.checkpoints.configs.load import load_config
 from posenc.checkpoints.configs.record import Record
 from posenc.checkpoints.configs.settings import Settings
@@ -25,7 +31,7 @@ from posenc.checkpoints.gguf.read import read_gguf
 from posenc.checkpoints.model import ModelPositions
 from posenc.checkpoints.source import Source, resolve
 
-# Where a config of several parts keeps its text model, the likeliest first.
+# The keys under which a nested config may keep its text model, in order of preference.
 _TEXT_PARTS = (
     "text_config",
     "llm_config",
@@ -40,12 +46,23 @@ _TEXT_PARTS = (
 def read_config(source: Any) -> ModelPositions:
     """Read the positional encoding of each layer of a model.
 
-    `source` is a config.json, a model folder, a GGUF file, a hub id, a dict or a transformers
-    config. No weights are fetched, and neither torch nor transformers is imported.
+    No weights are downloaded, and neither torch nor transformers is imported.
 
     >>> config = {"model_type": "gpt_neox", "hidden_size": 512, "num_attention_heads": 8}
     >>> read_config(config).only()
     RoPE(64, rotary_dim=16)
+
+    Args:
+        source: The path of a config.json, a model folder or a GGUF file; a Hugging Face hub id
+            such as "org/name" or "org/name@revision"; a dict; or a transformers config.
+
+    Returns:
+        A `ModelPositions`. Its `schemes` holds the model's schemes by name, `layers` names the
+        scheme of each layer, and `only()` returns the scheme if there is just one. `verified` is
+        False if anything was guessed or left unused.
+
+    Raises:
+        PosencError: If the source cannot be read, is not a model config, or has an invalid value.
     """
     if isinstance(source, (str, os.PathLike)):
         source = resolve(source)
@@ -64,17 +81,20 @@ def read_config(source: Any) -> ModelPositions:
     except PosencError as error:
         raise InvalidValueError(f"{name}: {error}") from None
     if not is_model:
-        raise InvalidValueError(f"{name} is not a model config: {_what_it_is(config)}")
+        raise InvalidValueError(f"{name} is not a model config: {_why_not_a_model(config)}")
     return record.result(model_type, config, text, others)
 
 
 def text_settings(config: Mapping[str, Any]) -> Settings:
-    """The section of `config` that describes the text model, with the family that reads it."""
+    """Return the section of `config` that describes the text model, together with its family."""
     return _read(Settings([("", config)], Family(), Record()), None)[2]
 
 
 def _read(settings: Settings, expected: str | None) -> tuple[Stack, Stack, Settings]:
-    """The schemes of a config's text model, those of its other parts, and the text's settings."""
+    """Return the text model's schemes, the other parts' schemes, and the text model's settings.
+
+    For a nested config, `expected` is the family that the outer config's row gives to this part.
+    """
     model_type = _model_type(settings)
     family = _family(model_type, expected)
     parts = _parts(settings.of(family or Family()))
@@ -83,7 +103,7 @@ def _read(settings: Settings, expected: str | None) -> tuple[Stack, Stack, Setti
     text_key = None
     if family is None or family.kind == "parts":
         text_key = next((key for key in _TEXT_PARTS if key in parts), None)
-        if {"encoder", "decoder"} <= parts.keys() and lone_stack(settings) == "encoder":
+        if {"encoder", "decoder"} <= parts.keys() and single_stack(settings) == "encoder":
             prefix, unbuilt = parts.pop("decoder").scopes[0]
             settings.record.use_all(prefix, unbuilt)
             text_key = "encoder"
@@ -94,35 +114,40 @@ def _read(settings: Settings, expected: str | None) -> tuple[Stack, Stack, Setti
     else:
         if family and family.kind == "parts":
             family = _flat_part(settings, family)
-        family = by_signs(settings, family) or family or guess_family(settings, model_type)
-        own = switched(settings.of(family))
+        family = family_by_keys(settings, family) or family or guess_family(settings, model_type)
+        own = apply_switch(settings.of(family))
         text, others = Stack() if family.kind == "parts" else read_stacks(own), Stack()
         _check_class(own, text)
 
     for key, part in parts.items():
-        others += within(key.removesuffix("_config"), _read_part(part, key, types.get(key)))
+        others += named_after(key.removesuffix("_config"), _read_part(part, key, types.get(key)))
     if text_key and text_key.startswith(("encoder", "decoder")):
-        text = within(text_key.removesuffix("_config"), text)
+        text = named_after(text_key.removesuffix("_config"), text)
     return text, others, own
 
 
 def _check_class(settings: Settings, found: Stack) -> None:
-    """Doubt a model_type that the saved class belies. vLLM and llama.cpp go by the class."""
-    if not (settings.family.tested and settings.record.known and found.schemes):
+    """Mark the result unverified if the saved class implies other schemes than model_type does.
+
+    This matters because vLLM and llama.cpp choose their code by the class.
+    """
+    if not (settings.family.tested and settings.record.keys_known and found.schemes):
         return
     config = settings.scopes[0][1]
     family, name = settings.family.name, architecture(config)[:100]
-    rival = by_architecture(settings)
-    if rival is None:
+    by_class = family_by_class(settings)
+    if by_class is None:
         if "AutoModel" in str(config.get("auto_map")):
-            settings.doubt(f"auto_map names the publisher's own code, which may not be {family}'s")
-    elif rival.kind != "parts" and rival.name != family:
-        # The rival takes the same defaults, so that only its rule can make a difference.
-        rival = rival.changed({"defaults": settings.family.defaults})
+            settings.mark_unverified(
+                f"auto_map names the publisher's own code, which may not be {family}'s"
+            )
+    elif by_class.kind != "parts" and by_class.name != family:
+        # Give both families the same defaults, so that only their rules are compared.
+        by_class = by_class.changed({"defaults": settings.family.defaults})
         with contextlib.suppress(PosencError):
-            if read_stacks(Settings(settings.scopes, rival, Record())).schemes == found.schemes:
+            if read_stacks(Settings(settings.scopes, by_class, Record())).schemes == found.schemes:
                 return
-        settings.doubt(
+        settings.mark_unverified(
             f"it is read as {family}, but its class, {name}, encodes positions otherwise"
         )
 
@@ -131,15 +156,15 @@ def _read_text_part(
     whole: Settings, family: Family | None, part: Settings, key: str
 ) -> tuple[Stack, Stack, Settings]:
     record = whole.record
-    # Configs of one era repeat the text model's keys at the top level.
+    # Some older configs repeat the text model's keys at the top level.
     record.copies.append((whole.scopes[0][0], part.scopes[0][0]))
-    taken = len(record.taken)
+    defaults_before = len(record.default_values)
     found = _read(part, family.parts.get(key) if family else None)
     if family is None:
         name = (_model_type(whole) or "the whole model")[:100]
-        record.known = False
-        whole.doubt(f"{name} is not in the table of families, so only its parts are read")
-    elif family.part_defaults and len(record.taken) > taken:
+        record.keys_known = False
+        whole.mark_unverified(f"{name} is not in the table of families, so only its parts are read")
+    elif family.part_defaults and len(record.default_values) > defaults_before:
         whole.assume(
             "value",
             f"what {key} leaves out has its usual default, though {family.name} has defaults of "
@@ -149,12 +174,14 @@ def _read_text_part(
 
 
 def _flat_part(settings: Settings, whole: Family) -> Family:
-    """The family of the one part whose keys stand at the top level, as they do in older configs."""
+    """The family of the part whose keys are at the top level, as in older configs."""
     is_tower = settings.has("patch_size") and not settings.has("vocab_size")
     keys = ("vision_config", *_TEXT_PARTS) if is_tower else _TEXT_PARTS
     key = next((key for key in keys if key in whole.parts), None)
     if key is None:
-        settings.give_up(f"{whole.name} has its positions in parts that this config leaves out")
+        settings.note_not_understood(
+            f"{whole.name} has its positions in parts that this config leaves out"
+        )
         return whole
     if not (whole.flat or settings.record.in_tower):
         settings.assume(
@@ -167,24 +194,24 @@ def _flat_part(settings: Settings, whole: Family) -> Family:
 
 
 def _family(model_type: str | None, expected: str | None) -> Family | None:
-    """A part often bears no name, or that of the whole model, in place of the `expected` one."""
+    """Look up a part's family. Use `expected` if its model_type is absent or the whole model's."""
     family = families.find(model_type)
     if expected is None:
         return family
     if family:
-        is_whole = family.kind == "parts" and expected in _leaves(family)
+        is_whole = family.kind == "parts" and expected in _part_families(family)
     else:
         is_whole = model_type is None or model_type.startswith(expected.partition("_")[0])
     return families.find(expected) if is_whole else family
 
 
 def _read_part(part: Settings, key: str, expected: str | None) -> Stack:
-    """Trouble in a vision tower or a codec leaves the text model readable."""
+    """Read a part such as a vision tower. An error in it becomes a note, and is not raised."""
     outer, part.record.in_tower = part.record.in_tower, True
     try:
         text, others, _ = _read(part, expected)
     except PosencError as error:
-        part.give_up(f"{key}: {error}")
+        part.note_not_understood(f"{key}: {error}")
         return Stack()
     finally:
         part.record.in_tower = outer
@@ -192,6 +219,7 @@ def _read_part(part: Settings, key: str, expected: str | None) -> Stack:
 
 
 def _parts(settings: Settings) -> dict[str, Settings]:
+    """The nested configs that describe parts of the model, by key."""
     prefix, config = settings.scopes[0]
     parts = {}
     for key, value in config.items():
@@ -208,7 +236,7 @@ def _parts(settings: Settings) -> dict[str, Settings]:
             ):
                 parts[key] = part
     for key in ("text_config", "vision_config"):
-        # In CLIP and its relatives, this older section takes the other's place.
+        # In CLIP and its relatives, an older text_config_dict overrides text_config.
         if isinstance(older := config.get(f"{key}_dict"), Mapping):
             path = f"{prefix}{key}_dict."
             settings.record.copies.append((f"{prefix}{key}.", path))
@@ -218,10 +246,11 @@ def _parts(settings: Settings) -> dict[str, Settings]:
     return parts
 
 
-def _leaves(family: Family) -> set[str]:
+def _part_families(family: Family) -> set[str]:
+    """The families of all parts of `family`, at any depth."""
     found = set(family.parts.values())
     for part in filter(None, map(families.find, family.parts.values())):
-        found |= _leaves(part)
+        found |= _part_families(part)
     return found
 
 
@@ -229,14 +258,14 @@ def _model_type(settings: Settings) -> str | None:
     path, value = settings.stated("model_type") or settings.stated("_class_name") or ("", None)
     if value is not None and not isinstance(value, str):
         raise InvalidValueError(f"{path} must be a name, got {_checks.show(value)}")
-    return value and families.spelled(value)
+    return value and families.canonical_name(value)
 
 
 def _is_scheme(config: Mapping[str, Any]) -> bool:
     return {"format", "type"} <= config.keys() and "model_type" not in config
 
 
-def _what_it_is(config: Mapping[str, Any]) -> str:
+def _why_not_a_model(config: Mapping[str, Any]) -> str:
     if base := config.get("base_model_name_or_path"):
         return f"it describes an adapter; read its base model, {_checks.show(base)}"
     if _is_scheme(config):

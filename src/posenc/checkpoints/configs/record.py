@@ -1,4 +1,4 @@
-"""What reading one config has used and assumed, and the result that follows from it."""
+"""Tracking the keys, defaults and assumptions that are used while a config is read."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _POSITIONAL = re.compile(
     r"|\b(max_)?seq_length",
     re.IGNORECASE,
 )
-# In a family that posenc does not know, any key but these may bear on position.
+# In a family that posenc does not know, any key except these may affect positions.
 _UNRELATED = re.compile(
     r"vocab|drop|_eps|dtype|token_id|_act$|activation|initializer|init_std|intermediate|ffn|mlp"
     r"|expert|version|name_or_path|use_cache|tie_|^output_|return_dict|architectures|commit|use_flash"
@@ -26,21 +26,24 @@ _NOT_SETTINGS = ("id2label", "label2id", "quantization_config", "task_specific_p
 
 @dataclass
 class Record:
-    """The dicts whose values are None are sets that keep their order."""
+    """What has been used and assumed so far. A dict whose values are None is an ordered set."""
 
+    # The dotted path of each key that was used.
     used: set[str] = field(default_factory=set)
-    # For each note, whether it is among the assumptions too.
+    # Each note, and whether it repeats an assumption.
     notes: dict[str, bool] = field(default_factory=dict)
+    # For each family, a description of each default that was applied.
     defaults: dict[str, dict[str, None]] = field(default_factory=dict)
     assumptions: dict[str, None] = field(default_factory=dict)
+    # See `ModelPositions._traits`.
     traits: set[tuple[bool, str]] = field(default_factory=set)
-    # The defaults that were taken, by the path that the key would have.
-    taken: dict[str, Any] = field(default_factory=dict)
-    # For each section that repeats another, the start of its paths and of the other's.
+    # The value of each default that was applied, by the path that its key would have.
+    default_values: dict[str, Any] = field(default_factory=dict)
+    # For each section that repeats another one, the path prefixes of the copy and the original.
     copies: list[tuple[str, str]] = field(default_factory=list)
-    # Whether the table of families tells which keys bear on position in every part so far.
-    known: bool = True
-    # True while a part other than the text model is read. The fields below leave such parts out.
+    # False once some part is read for which the table does not say which keys affect positions.
+    keys_known: bool = True
+    # True while a part other than the text model is read. The fields below ignore such parts.
     in_tower: bool = False
     assumed: set[Topic] = field(default_factory=set)
     softmax_factor: float = 1.0
@@ -48,12 +51,12 @@ class Record:
     def result(
         self, model_type: str | None, config: Mapping[str, Any], text: Stack, others: Stack
     ) -> ModelPositions:
-        """The reading of `config`, from the text model's stack and that of the other parts."""
+        """Build the result for `config` from the text model's schemes and the other parts'."""
         values = dict(_flattened(config, ""))
         unused = [path for path in values if self._is_unused(path, values)]
         notes = list(self.notes)
-        for family, taken in self.defaults.items():
-            listed = first_few(list(taken))
+        for family, defaults in self.defaults.items():
+            listed = first_few(list(defaults))
             notes.append(f"default: the config is silent, so {family} has {listed}")
         if unused:
             listed = first_few([f"{path[:200]} = {show(values[path])}" for path in unused])
@@ -63,7 +66,7 @@ class Record:
             model_type,
             whole.schemes,
             tuple(text.layers),
-            *text.span(),
+            *text.context_lengths(),
             notes=tuple(notes),
             understood=not text.obstacle,
             verified=not (self.assumptions or unused),
@@ -81,19 +84,21 @@ class Record:
                 for path, value in values.items()
                 if path in self.used
                 or _POSITIONAL.search(path)
-                or not (self.known or _UNRELATED.search(path))
+                or not (self.keys_known or _UNRELATED.search(path))
             ),
         )
 
     def use_all(self, prefix: str, section: Mapping[Any, Any]) -> None:
-        """Count a whole section as used, because no layer of the model looks at it."""
+        """Keep a section that no layer of the model reads from being reported as unused."""
         self.used.update(path for path, _ in _flattened(section, prefix))
 
     def _is_unused(self, path: str, values: Mapping[str, Any]) -> bool:
         if path in self.used or not _POSITIONAL.search(path):
             return False
-        repeated = (to + path.removeprefix(at) for at, to in self.copies if path.startswith(at))
-        return all(loose(values.get(p, self.taken.get(p))) != loose(values[path]) for p in repeated)
+        # A key that only repeats the value of another section's key is not reported.
+        originals = (to + path.removeprefix(at) for at, to in self.copies if path.startswith(at))
+        repeated = (values.get(each, self.default_values.get(each)) for each in originals)
+        return all(loose(value) != loose(values[path]) for value in repeated)
 
 
 def _flattened(config: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:

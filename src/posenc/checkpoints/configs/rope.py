@@ -1,4 +1,4 @@
-"""The RoPE of one layer, in every dialect of config."""
+"""Reading the RoPE of one layer from a config."""
 
 import math
 from collections.abc import Mapping
@@ -16,6 +16,7 @@ from posenc.checkpoints.configs.rope_scaling import (
 )
 from posenc.checkpoints.configs.settings import Scope, Settings
 from posenc.scaling import Scaling, YaRN
+from posenc.schemes.base import Layout
 from posenc.schemes.rope import RoPE
 
 BASE = "rope_theta"
@@ -23,11 +24,14 @@ FRACTION = "partial_rotary_factor"
 # MLX's name for the interleaved layout.
 TRADITIONAL = "rope_traditional"
 
-_USUAL_BASE = 10000.0
+_DEFAULT_BASE = 10000.0
 
 
 def read_rope(settings: Settings, label: str) -> tuple[RoPE, int | None, int | None] | None:
-    """The scheme and the two lengths of the layers whose parameters go by `label`, if any."""
+    """Return a layer's RoPE, trained length and extended length, or None if it has no RoPE.
+
+    `label` is the name of the layer's entry in rope_parameters, which is usually its type.
+    """
     parameters = _parameters(settings, label)
     if parameters is None:
         return None
@@ -36,31 +40,33 @@ def read_rope(settings: Settings, label: str) -> tuple[RoPE, int | None, int | N
     if is_null and family.uses("null_base"):
         return None
     rope_type = read_rope_type(parameters, settings)
-    rule = read_scaling(rope_type, parameters, settings)
+    scaling = read_scaling(rope_type, parameters, settings)
     base = read_base(settings, parameters)
 
     if family.uses("qk_rope_head_dim"):
-        dim = turning = _latent_width(settings, parameters, rule)
+        dim = rotary_dim = _latent_width(settings, parameters, scaling)
     else:
         dim = _head_width(settings)
-        turning = dim if rope_type == "proportional" else _turning(dim, parameters, settings)
+        rotary_dim = dim if rope_type == "proportional" else _rotary_dim(dim, parameters, settings)
     if family.uses("last_channels"):
-        note_last_channels(settings, turning, dim)
-        dim = turning
-    if turning % 2 and turning < dim and rule is None:
+        note_last_channels(settings, rotary_dim, dim)
+        dim = rotary_dim
+    if rotary_dim % 2 and rotary_dim < dim and scaling is None:
         # transformers keeps the odd width in the exponent, and then rotates one channel more.
-        settings.note(f"an odd rotary width, {turning}, is given as {turning + 1} at a higher base")
-        base, turning = base * base ** (1 / turning), turning + 1
+        settings.note(
+            f"an odd rotary width, {rotary_dim}, is given as {rotary_dim + 1} at a higher base"
+        )
+        base, rotary_dim = base * base ** (1 / rotary_dim), rotary_dim + 1
 
-    settings.agree("rotary_dim", turning)
-    rope = RoPE(dim, base=base, layout=_layout(settings), rotary_dim=turning, scaling=rule)
-    return with_axes(rope, parameters, settings), *read_lengths(rule, parameters, settings)
+    settings.mark_used("rotary_dim", rotary_dim)
+    rope = RoPE(dim, base=base, layout=_layout(settings), rotary_dim=rotary_dim, scaling=scaling)
+    return with_axes(rope, parameters, settings), *read_lengths(scaling, parameters, settings)
 
 
 def read_base(settings: Settings, parameters: Settings | None = None) -> float:
-    base = _either(BASE, parameters or settings, settings)
+    base = _read_parameter(BASE, parameters or settings, settings)
     if base is None:
-        base = _USUAL_BASE
+        base = _DEFAULT_BASE
         settings.note_default(f"{settings.spelling(BASE)} = {base:g}")
     if settings.family.uses("rope_ratio") and (ratio := settings.number("rope_ratio") or 1) != 1:
         base *= ratio
@@ -72,7 +78,7 @@ def read_base(settings: Settings, parameters: Settings | None = None) -> float:
     return _checks.positive(settings.spelling(BASE), base)
 
 
-def _layout(settings: Settings) -> str:
+def _layout(settings: Settings) -> Layout:
     family = settings.family
     layout = family.layout
     if family.uses("rope_interleave") and (flag := settings.flag("rope_interleave")) is not None:
@@ -81,30 +87,30 @@ def _layout(settings: Settings) -> str:
     if family.uses("use_hf_rope") and settings.flag("use_hf_rope"):
         layout = "half"
     elif layout == "half" and settings.flag(TRADITIONAL):
-        settings.disagree(f"MLX's {TRADITIONAL}", "pairs the halves")
+        settings.note_ignored_key(f"MLX's {TRADITIONAL}", "pairs the halves")
         layout = "interleaved"
     for key in ("rope_interleave", "rope_interleaved", TRADITIONAL):
-        settings.agree(key, layout == "interleaved")
+        settings.mark_used(key, layout == "interleaved")
     return layout
 
 
-def note_last_channels(settings: Settings, turning: int, dim: int) -> None:
-    where = f"the last {turning} of each head's {dim} channels"
-    if turning < dim:
+def note_last_channels(settings: Settings, rotary_dim: int, dim: int) -> None:
+    where = f"the last {rotary_dim} of each head's {dim} channels"
+    if rotary_dim < dim:
         settings.note_trait(f"rotates only {where}", f"the scheme applies to {where}")
 
 
-def note_softmax_scale(settings: Settings, rule: Scaling | None) -> None:
-    """Latent attention moves a part of YaRN's factor out of the rotation."""
-    if isinstance(rule, YaRN) and rule.mscale_all_dim and rule.factor > 1:
-        growth = 0.1 * rule.mscale_all_dim * math.log(rule.factor) + 1
+def _note_softmax_factor(settings: Settings, scaling: Scaling | None) -> None:
+    """Multi-head latent attention applies part of YaRN's attention factor to the softmax scale."""
+    if isinstance(scaling, YaRN) and scaling.mscale_all_dim and scaling.factor > 1:
+        growth = 0.1 * scaling.mscale_all_dim * math.log(scaling.factor) + 1
         if not settings.record.in_tower:
             settings.record.softmax_factor = growth * growth
         settings.note(f"mscale_all_dim also multiplies the softmax scale, by {growth * growth:.6g}")
 
 
 def _parameters(settings: Settings, label: str) -> Settings | None:
-    """The part of rope_scaling and rope_parameters that holds for `label`."""
+    """The entries of rope_scaling and rope_parameters that apply to `label`; None for no RoPE."""
     family = settings.family
     old, new = settings.scope("rope_scaling"), settings.scope("rope_parameters")
     if old and new and old[1] and BASE in new[1] and not (BASE in old[1] or settings.has(BASE)):
@@ -134,18 +140,19 @@ def _parameters(settings: Settings, label: str) -> Settings | None:
         name = family.rope.get("rope_type", "default")
         settings.note_default(f"its own rope_parameters ({name}) for {label} layers")
         scopes = [("", family.rope)]
-    # `type` is a second name within one scope, so an older scope's `type` beats a newer default.
+    # `type` is an alias of `rope_type` within each scope. So a `type` in rope_scaling overrides a
+    # `rope_type` in rope_parameters, which may only be the default.
     names = Family(family.name, keys={"rope_type": ("rope_type", "type")})
     return Settings(scopes, names, settings.record)
 
 
 def _check_flat(settings: Settings, prefix: str, given: Mapping[str, Any]) -> None:
-    """Some families take their parameters only by layer type, or only under one spelling."""
+    """Note where transformers would ignore parameters that are not given by layer type."""
     family, name = settings.family, prefix[:-1].rpartition(".")[2]
     if family.by_type or name in family.dropped:
-        settings.disagree(prefix[:-1], "needs an entry for each type of layer")
+        settings.note_ignored_key(prefix[:-1], "needs an entry for each type of layer")
     elif "type" in family.dropped and "type" in given and "rope_type" not in given:
-        settings.disagree(f"{prefix}type", "reads rope_type alone")
+        settings.note_ignored_key(f"{prefix}type", "reads rope_type alone")
     if "defaults" in family.dropped and not (BASE in given or settings.has(BASE)):
         settings.assume(
             "value",
@@ -154,19 +161,20 @@ def _check_flat(settings: Settings, prefix: str, given: Mapping[str, Any]) -> No
         )
 
 
-def _either(key: str, parameters: Settings, settings: Settings) -> float | None:
-    """A number that may stand among the parameters or, failing that, at the top level."""
+def _read_parameter(key: str, parameters: Settings, settings: Settings) -> float | None:
+    """Read a number from the layer's own value, or else the parameters, or else the top level."""
     if not parameters.has(key) or settings.has(f"this_layer.{key}"):
         value = settings.number(f"this_layer.{key}")
         if not value:
             value = settings.number(key)
-            # A family's default parameters hide the keys beside them, and a config's own do not.
+            # A family's default rope_parameters override top-level keys in transformers, but only
+            # if the config has no parameters of its own.
             if not (isinstance(settings.family.rope, Mapping) and has_parameters(settings)):
-                settings.check_dropped(key, _USUAL_BASE if key == BASE else 1)
+                settings.check_dropped(key, _DEFAULT_BASE if key == BASE else 1)
     else:
         value = parameters.number(key)
-    settings.agree(key, value)
-    parameters.agree(key, value)
+    settings.mark_used(key, value)
+    parameters.mark_used(key, value)
     return value
 
 
@@ -181,28 +189,28 @@ def _head_width(settings: Settings) -> int:
     return hidden // heads
 
 
-def _turning(dim: int, parameters: Settings, settings: Settings) -> int:
-    """How many channels of a head turn."""
+def _rotary_dim(dim: int, parameters: Settings, settings: Settings) -> int:
+    """The number of channels of a head that are rotated."""
     family = settings.family
     has_fraction = family.uses(FRACTION) and (parameters.has(FRACTION) or settings.has(FRACTION))
     by_width = family.uses("rotary_dim") and not has_fraction and not settings.is_null("rotary_dim")
-    if by_width and (turning := settings.integer("rotary_dim", high=dim)):
-        return turning
+    if by_width and (rotary_dim := settings.integer("rotary_dim", high=dim)):
+        return rotary_dim
     if not family.uses(FRACTION):
-        parameters.agree(FRACTION, 1)
-        settings.agree(FRACTION, 1)
+        parameters.mark_used(FRACTION, 1)
+        settings.mark_used(FRACTION, 1)
         return dim
-    fraction = _either(FRACTION, parameters, settings)
+    fraction = _read_parameter(FRACTION, parameters, settings)
     if fraction is not None and not 0 < fraction <= 1:
         raise InvalidValueError(f"{FRACTION} must be above 0 and at most 1, got {fraction:g}")
     return dim if fraction is None else int(dim * fraction)
 
 
-def _latent_width(settings: Settings, parameters: Settings, rule: Scaling | None) -> int:
-    """Latent attention gives each head a slice of its own for positions."""
+def _latent_width(settings: Settings, parameters: Settings, scaling: Scaling | None) -> int:
+    """In multi-head latent attention, each head has a separate slice of channels for RoPE."""
     width = settings.need("qk_rope_head_dim", _checks.MAX_WIDTH)
-    plain = settings.integer("qk_nope_head_dim", low=0) or 0
-    note_last_channels(settings, width, plain + width)
-    parameters.agree(FRACTION, width / (plain + width))
-    note_softmax_scale(settings, rule)
+    unrotated = settings.integer("qk_nope_head_dim", low=0) or 0
+    note_last_channels(settings, width, unrotated + width)
+    parameters.mark_used(FRACTION, width / (unrotated + width))
+    _note_softmax_factor(settings, scaling)
     return width

@@ -1,19 +1,20 @@
-"""How a family shares the pairs of a RoPE among time, rows and columns."""
+"""How a family divides the pairs of a RoPE among time, rows and columns."""
 
 from dataclasses import replace
+from typing import cast
 
 from posenc._errors import InvalidValueError
 from posenc.checkpoints.configs.settings import Settings
 from posenc.checkpoints.configs.values import as_integer
 from posenc.scaling import PerFrequency
-from posenc.schemes.axes import Axes
+from posenc.schemes.axes import Axes, Kind
 from posenc.schemes.rope import RoPE
 
 GRIDS = ("axial", "video", "staggered", "woven")
 
 
 def with_axes(rope: RoPE, parameters: Settings, settings: Settings) -> RoPE:
-    """`rope` with its family's axes. The kinds are listed in families.toml."""
+    """Give `rope` its family's axes. families.toml lists the kinds, under `axes`."""
     kind = settings.family.axes
     pairs = (rope.rotary_dim or rope.dim) // 2
     if kind is None:
@@ -32,18 +33,18 @@ def with_axes(rope: RoPE, parameters: Settings, settings: Settings) -> RoPE:
     sections = [as_integer(*item) for item in items]
     if kind == "stated":
         kind = "interleaved" if parameters.flag("mrope_interleaved") else "chunked"
-    parameters.agree("mrope_interleaved", kind == "interleaved")
+    parameters.mark_used("mrope_interleaved", kind == "interleaved")
     try:
         return with_sections(rope, kind, sections, "mrope_section")
     except InvalidValueError as error:
         if stated:
             raise
-        settings.give_up(f"the positions of images, because the default {error}")
+        settings.note_not_understood(f"the positions of images, because the default {error}")
         return rope
 
 
 def _sections(kind: str, pairs: int, settings: Settings) -> list[int]:
-    """The pairs of each axis in a diffusion model."""
+    """The number of pairs for each axis in a diffusion model."""
     if kind == "wan":
         return [pairs - pairs // 3 * 2, pairs // 3, pairs // 3]
     if kind == "cogvideox":
@@ -52,12 +53,12 @@ def _sections(kind: str, pairs: int, settings: Settings) -> list[int]:
 
 
 def with_sections(rope: RoPE, kind: str, sections: list[int], key: str) -> RoPE:
-    """`rope` with the M-RoPE whose sections `key` gives."""
+    """Turn `rope` into an M-RoPE with these sections. `key` names them in error messages."""
     pairs = (rope.rotary_dim or rope.dim) // 2
     if kind == "interleaved" and len(sections) == 3:
-        # Rows and columns take every third pair up to their share, and time takes the rest.
+        # Rows and columns take every third pair up to their sizes, and time takes the rest.
         rows, columns = (len(range(i, min(3 * sections[i], pairs), 3)) for i in (1, 2))
-        return replace(rope, axes=Axes((pairs - rows - columns, rows, columns), kind=kind))
+        return replace(rope, axes=Axes((pairs - rows - columns, rows, columns), kind="interleaved"))
     if sum(sections) != pairs or (kind == "time_last" and sections[:2] != sections[1::-1]):
         raise InvalidValueError(
             f"{key} {sections[:8]} does not share out the {pairs} rotated pairs; correct it, or "
@@ -69,7 +70,7 @@ def with_sections(rope: RoPE, kind: str, sections: list[int], key: str) -> RoPE:
         axes = Axes((1,) * grid + (pairs - grid,), kind="chunked", coordinates=coordinates)
         return replace(rope, axes=axes)
     coordinates = tuple(i % 3 for i in range(len(sections)))
-    return replace(rope, axes=Axes(sections, kind=kind, coordinates=coordinates))
+    return replace(rope, axes=Axes(sections, kind=cast(Kind, kind), coordinates=coordinates))
 
 
 def _on_grid(rope: RoPE, kind: str, pairs: int, settings: Settings) -> RoPE:
@@ -82,7 +83,7 @@ def _on_grid(rope: RoPE, kind: str, pairs: int, settings: Settings) -> RoPE:
         raise InvalidValueError(f"a head of {rope.dim} channels does not split between two axes")
     half, step = pairs // 2, rope.base ** (1 / pairs)
     if kind == "woven":
-        # Neighbouring pairs share a frequency, so every second one is moved back up a step.
+        # Pairs 2i and 2i + 1 have the same frequency, so each odd pair's is raised by one step.
         axes = Axes((half, half), kind="interleaved", coordinates=order)
         return replace(rope, axes=axes, scaling=PerFrequency((1.0, 1 / step) * half))
     staggered = PerFrequency((1.0,) * half + (step,) * half) if kind == "staggered" else None

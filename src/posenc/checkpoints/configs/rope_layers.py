@@ -1,4 +1,4 @@
-"""Which layers of a rotary model turn, and by which RoPE."""
+"""Reading which layers of a model have RoPE, and which RoPE each of them has."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,38 +18,39 @@ _WIDTHS = ("head_dim", "qk_rope_head_dim", "qk_nope_head_dim", "num_attention_he
 def read_rotary_stack(settings: Settings) -> Stack:
     stated = layer_types.read_layer_types(settings)
     types = stated or [FULL]
-    turning = _turning_layers(settings, types)
-    lists = _lists(settings, len(types))
+    has_rope = _layers_with_rope(settings, types)
+    lists = _per_layer_settings(settings, len(types))
     overrides = _overrides(settings)
     scaled = None
     if settings.family.uses("rope_scaling_layers"):
         scaled = layer_types.indices(settings, "rope_scaling_layers")
 
     stack = Stack()
-    known: dict[str, str | None] = {}
+    # Layers with the same settings are read only once.
+    names: dict[str, str | None] = {}
     for i, layer_type in enumerate(types):
         own = {key: values[i] for key, values in lists.items()}
         scopes = [*overrides.get(i, ()), ("", {"this_layer": own}), *settings.scopes]
         unscaled = scaled is not None and i not in scaled
         widths = [scope.get(key) for _, scope in overrides.get(i, ()) for key in _WIDTHS]
-        signature = repr((layer_type, turning[i], own, unscaled, widths))
-        if signature not in known:
-            known[signature] = None
-            family = _family_of(settings, layer_type, forced=turning[i] is True)
+        signature = repr((layer_type, has_rope[i], own, unscaled, widths))
+        if signature not in names:
+            names[signature] = None
+            family = _family_of(settings, layer_type, force_rope=has_rope[i] is True)
             family = replace(family, scaled=family.scaled and not unscaled)
             label = family.label or layer_type
-            turns = turning[i] is not False and family.kind == "rope"
-            if turns and (found := read_rope(Settings(scopes, family, settings.record), label)):
-                known[signature] = stack.share("unscaled" if unscaled else label, *found)
-        stack.layers.append(known[signature])
-    _use_other_types(settings, types)
+            rotates = has_rope[i] is not False and family.kind == "rope"
+            if rotates and (found := read_rope(Settings(scopes, family, settings.record), label)):
+                names[signature] = stack.add_once("unscaled" if unscaled else label, *found)
+        stack.layers.append(names[signature])
+    _skip_absent_layer_types(settings, types)
     _note_temperature(settings, stack)
     stack = stack.simplified()
     return stack if stated else replace(stack, layers=[])
 
 
-def _use_other_types(settings: Settings, types: list[str]) -> None:
-    """Parameters for a type of layer that this model does not have are not left unused."""
+def _skip_absent_layer_types(settings: Settings, types: list[str]) -> None:
+    """Do not report the parameters for a layer type that this model lacks as unused."""
     labels = {settings.family.for_layer(name).label or name for name in types}
     prefix, given = settings.scope("rope_parameters") or ("", {})
     if labels & given.keys():
@@ -58,7 +59,7 @@ def _use_other_types(settings: Settings, types: list[str]) -> None:
 
 
 def _note_temperature(settings: Settings, stack: Stack) -> None:
-    if settings.family.uses("floor_scale") and _is_tuned(settings):
+    if settings.family.uses("floor_scale") and _has_temperature_tuning(settings):
         gain, step = settings.number("attn_scale"), settings.number("floor_scale")
         if None in stack.layers:
             settings.note_trait(
@@ -67,19 +68,19 @@ def _note_temperature(settings: Settings, stack: Stack) -> None:
             )
 
 
-def _is_tuned(settings: Settings) -> bool:
-    """Some releases wrote this flag as the number 4."""
+def _has_temperature_tuning(settings: Settings) -> bool:
+    """Whether Llama 4's temperature tuning is on. Some configs write true as the number 4."""
     return settings.word("attn_temperature_tuning") not in ("false", "0")
 
 
-def _family_of(settings: Settings, layer_type: str, *, forced: bool) -> Family:
+def _family_of(settings: Settings, layer_type: str, *, force_rope: bool) -> Family:
     family = settings.family
-    if forced:
+    if force_rope:
         return family
     changed = family.for_layer(layer_type)
     if not settings.has("per_layer_config"):
         return changed
-    # A config that lists its layers' own widths has no use for the keys that older ones had.
+    # per_layer_config gives each layer's widths, so ignore the older keys for this layer type's.
     return replace(
         changed,
         keys={k: v for k, v in changed.keys.items() if k not in _WIDTHS} | {**family.keys},
@@ -87,31 +88,33 @@ def _family_of(settings: Settings, layer_type: str, *, forced: bool) -> Family:
     )
 
 
-def _turning_layers(settings: Settings, types: list[str]) -> list[bool | None]:
-    """For each layer: False if it has no RoPE, True if it has, None if its type decides."""
+def _layers_with_rope(settings: Settings, types: list[str]) -> list[bool | None]:
+    """For each layer: False if it has no RoPE, True if it has, None if that depends on its type."""
     family, count = settings.family, len(types)
-    turning: list[bool | None] = [None] * count
+    has_rope: list[bool | None] = [None] * count
     if family.uses("no_rope_layers"):
-        # Despite its name, this list holds a 1 for each layer that does turn.
+        # Despite its name, this list holds a 1 for each layer that does have RoPE.
         flags = _per_layer(settings, "no_rope_layers", count)
         interval = settings.integer("no_rope_layer_interval") if not flags else None
         if interval:
             flags = [(i + 1) % interval for i in range(count)]
         elif flags and 0 in flags:
-            settings.agree("no_rope_layer_interval", flags.index(0) + 1)
-        turning = [None if flag else False for flag in flags or [1] * count]
+            settings.mark_used("no_rope_layer_interval", flags.index(0) + 1)
+        has_rope = [None if flag else False for flag in flags or [1] * count]
     by_base = family.uses("layer_rope_theta") or family.uses("layer_rope_flags")
     if by_base and (bases := _per_layer(settings, "layer_rope_theta", count)):
-        turning = [bool(base) for base in bases]
+        has_rope = [bool(base) for base in bases]
     if family.uses("sliding_window") and settings.is_null("sliding_window"):
-        turning = [True] * count
+        has_rope = [True] * count
     if family.uses("prefix_dense_sliding_window_pattern"):
-        _turn_dense_prefix(settings, types, turning)
-    return [False if t in POSITIONLESS else turns for t, turns in zip(types, turning, strict=True)]
+        _apply_dense_prefix(settings, types, has_rope)
+    return [
+        False if t in POSITIONLESS else rotates for t, rotates in zip(types, has_rope, strict=True)
+    ]
 
 
-def _turn_dense_prefix(settings: Settings, types: list[str], turning: list[bool | None]) -> None:
-    """Cohere's mixtures of experts start with dense layers, which have a pattern of their own."""
+def _apply_dense_prefix(settings: Settings, types: list[str], has_rope: list[bool | None]) -> None:
+    """Update both lists for the dense layers at the start of Cohere's mixtures of experts."""
     period = settings.need("prefix_dense_sliding_window_pattern")
     first = min(settings.integer("first_k_dense_replace", low=0) or 0, len(types))
     if not settings.has("layer_types"):
@@ -120,10 +123,10 @@ def _turn_dense_prefix(settings: Settings, types: list[str], turning: list[bool 
     kinds = [kind for _, kind in settings.items("mlp_layer_types") or ()] or ["dense"] * first
     for i, kind in enumerate(kinds[: len(types)]):
         if kind == "dense" and period == 1:
-            turning[i] = True
+            has_rope[i] = True
 
 
-def _lists(settings: Settings, count: int) -> dict[str, list[float]]:
+def _per_layer_settings(settings: Settings, count: int) -> dict[str, list[float]]:
     """The settings that the config gives as one value for each layer."""
     family, lists = settings.family, {}
     if family.uses("layer_rope_theta"):

@@ -1,4 +1,4 @@
-"""Typed reading of a config's keys."""
+"""Reading a config's keys as typed values, and recording which keys were used."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,14 +11,14 @@ from posenc.checkpoints.configs.record import Record
 from posenc.checkpoints.configs.values import as_integer, as_number, is_null, loose, show
 from posenc.checkpoints.model import Topic
 
-# The names that a size goes by, unless the family lists its own.
+# The names that each size may have in a config, unless the family lists its own.
 _ALIASES = {
     "hidden_size": ("hidden_size", "d_model", "n_embd", "n_embed", "emb_dim", "embed_dim", "dim"),
     "num_attention_heads": ("num_attention_heads", "n_head", "n_heads", "num_heads"),
     "num_hidden_layers": ("num_hidden_layers", "n_layer", "n_layers", "num_layers", "depth"),
     "max_position_embeddings": ("max_position_embeddings", "n_positions", "max_seq_len"),
 }
-# Other code's names for two settings. They beat a default, though transformers ignores them.
+# Other libraries' names for two settings. posenc follows them, although transformers does not.
 _FOREIGN = {
     "rope_theta": (
         *("rotary_emb_base", "rotary_embedding_base", "rope_embedding_base", "rope_base"),
@@ -32,9 +32,10 @@ Scope = tuple[str, Mapping[Any, Any]]
 
 @dataclass(frozen=True)
 class Settings:
-    """Looks a key up in each scope in turn, then in the family's defaults. Null counts as absent.
+    """A view of a config that looks a key up in each scope in turn, then in the family's defaults.
 
-    A scope is a dict, with the path that leads to it in the config.
+    A scope is a dict, together with its dotted path in the config. A null value counts as absent.
+    Reading a value marks its key as used in `record`; `has` and `is_null` do not.
     """
 
     scopes: Sequence[Scope]
@@ -42,6 +43,7 @@ class Settings:
     record: Record
 
     def of(self, family: Family) -> "Settings":
+        """The same config, read by the rules of another family."""
         return replace(self, family=family)
 
     def note(self, text: str) -> None:
@@ -51,28 +53,28 @@ class Settings:
         self.record.defaults.setdefault(self.family.name, {})[text] = None
 
     def note_trait(self, text: str, note: str | None = None) -> None:
-        """Note what the model does beyond its scheme, where that makes it differ from another."""
+        """Note a use of positions besides the scheme, which `diff` counts as a difference."""
         self.note(note or f"{self.family.name} {text}")
         self.record.traits.add((self.record.in_tower, text))
 
-    def doubt(self, text: str) -> None:
-        """Record what keeps the reading from being verified."""
+    def mark_unverified(self, text: str) -> None:
+        """Record a reason why the result is not verified."""
         self.record.assumptions[text] = None
 
     def assume(self, topic: Topic, text: str) -> None:
         """Note a guess."""
         self.record.notes[f"assumed: {text}"] = True
-        self.doubt(text)
+        self.mark_unverified(text)
         if not self.record.in_tower:
             self.record.assumed.add(topic)
 
-    def give_up(self, text: str) -> None:
-        """Note what no scheme describes."""
+    def note_not_understood(self, text: str) -> None:
+        """Note a use of positions that no scheme describes."""
         self.record.notes[f"not understood: {text}"] = True
-        self.doubt(f"not understood: {text}")
+        self.mark_unverified(f"not understood: {text}")
 
-    def disagree(self, path: str, instead: str) -> None:
-        """Note that a key is followed, though transformers does something else `instead`."""
+    def note_ignored_key(self, path: str, instead: str) -> None:
+        """Note a key that only posenc follows. `instead` says what transformers does."""
         self.assume(
             "value",
             f"{path} is followed, as in the code that it was written for, but transformers "
@@ -80,31 +82,31 @@ class Settings:
         )
 
     def check_dropped(self, key: str, default: Any) -> None:
-        """Note it if transformers ignores the name that this config has for `key`."""
+        """Add a note if the config changes `key` under a name that transformers ignores."""
         path, value = self.stated(key) or ("", default)
         name = path.rpartition(".")[2]
         foreign = key not in self.family.keys and name in _FOREIGN.get(key, ())
         default = self.family.defaults.get(key, default)
         if (foreign or name in self.family.dropped) and loose(value) != loose(default):
-            self.disagree(f"{path} = {show(value)}", f"uses {show(default)}")
+            self.note_ignored_key(f"{path} = {show(value)}", f"uses {show(default)}")
 
     def stated(self, key: str) -> tuple[str, Any] | None:
-        """The path and the value of `key` in the config itself, which marks it as used."""
-        found = next(self._places(key), None)
+        """Return the path and the value of `key`, ignoring defaults, and mark it as used."""
+        found = next(self._occurrences(key), None)
         if found:
-            self.agree(key, found[1])
+            self.mark_used(key, found[1])
         return found
 
     def has(self, key: str) -> bool:
-        return next(self._places(key), None) is not None
+        return next(self._occurrences(key), None) is not None
 
     def is_null(self, key: str) -> bool:
         """Whether the config holds `key` and gives it no value."""
         return not self.has(key) and any(key in scope for _, scope in self.scopes)
 
-    def agree(self, key: str, value: Any) -> None:
-        """Count as used each place that gives `key` this value. One that differs stays unused."""
-        for path, other in (*self._places(key), *self._places(key, plain=True)):
+    def mark_used(self, key: str, value: Any) -> None:
+        """Mark each occurrence of `key` as used if it has this value. The others stay unused."""
+        for path, other in (*self._occurrences(key), *self._occurrences(key, exact=True)):
             if other is value or loose(other) == loose(value):
                 self.record.used.add(path)
 
@@ -115,10 +117,11 @@ class Settings:
     def integer(self, key: str, low: int = 1, high: int = _checks.MAX_POSITION) -> int | None:
         found = self._get(key)
         if found and key == "max_position_embeddings" and loose(found[1]) in (0, -1):
-            return None  # Configs spell "no length" in these two ways.
+            return None  # Configs write 0 or -1 for "no length".
         return found and as_integer(*found, low, high)
 
     def need(self, key: str, high: int = _checks.MAX_POSITION) -> int:
+        """Read a positive integer that must be present."""
         value = self.integer(key, high=high)
         if value is None:
             raise self.missing(key)
@@ -135,6 +138,7 @@ class Settings:
         return word in ("true", "1.0")
 
     def word(self, key: str) -> str | None:
+        """Read a name, a number or a boolean as lowercase text."""
         found = self._get(key)
         if found and not isinstance(found[1], (str, int, float)):
             raise InvalidValueError(f"{found[0]} must be a name, got {_checks.show(found[1])}")
@@ -175,16 +179,18 @@ class Settings:
         value, names = self.family.defaults[key], self._names(key)
         if names and (key, value) != ("partial_rotary_factor", 1):
             self.note_default(f"{names[0]} = {show(value)}")
-            self.record.taken[f"{self.scopes[-1][0] if self.scopes else ''}{names[0]}"] = value
+            self.record.default_values[f"{self.scopes[-1][0] if self.scopes else ''}{names[0]}"] = (
+                value
+            )
         return key, value
 
     def _names(self, key: str) -> Sequence[str]:
         names = self.family.keys.get(key, _ALIASES.get(key, (key, *_FOREIGN.get(key, ()))))
         return (names,) if isinstance(names, str) else names
 
-    def _places(self, key: str, *, plain: bool = False) -> Iterator[tuple[str, Any]]:
+    def _occurrences(self, key: str, *, exact: bool = False) -> Iterator[tuple[str, Any]]:
         for prefix, scope in self.scopes:
-            for name in (key,) if plain else self._names(key):
+            for name in (key,) if exact else self._names(key):
                 value: Any = scope
                 for step in (name,) if name in scope else name.split("."):
                     value = value.get(step) if isinstance(value, Mapping) else None

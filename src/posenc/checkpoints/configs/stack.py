@@ -1,4 +1,4 @@
-"""The schemes of one stack of layers, as they are gathered."""
+"""Collecting the schemes of a stack of layers, such as an encoder or a decoder."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,12 +8,15 @@ from posenc.checkpoints.model import MAIN, AnyScheme
 
 @dataclass
 class Stack:
+    """Schemes by name, and the name of each layer's scheme, as in `ModelPositions`."""
+
     schemes: dict[str, AnyScheme] = field(default_factory=dict)
     layers: list[str | None] = field(default_factory=list)
+    # The trained and the extended length of each scheme.
     lengths: dict[str, tuple[int | None, int | None]] = field(default_factory=dict)
     # Why the layers are not understood, if they are not.
     obstacle: str = ""
-    # The trained length of layers that have no scheme to carry it.
+    # The trained length, for a stack that has no scheme.
     length: int | None = None
     _names: dict[AnyScheme, str] = field(default_factory=dict)
 
@@ -23,14 +26,17 @@ class Stack:
         self.schemes[name] = scheme
         self.lengths[name] = (trained, extended)
 
-    def share(self, name: str, scheme: AnyScheme, trained: int | None, extended: int | None) -> str:
-        """Add a scheme unless an earlier layer has it, and return the name that it goes by."""
+    def add_once(
+        self, name: str, scheme: AnyScheme, trained: int | None, extended: int | None
+    ) -> str:
+        """Add a scheme unless an earlier layer has it, and return its name."""
         if scheme not in self._names:
             self._names[scheme] = f"{name}_{len(self.layers)}" if name in self.schemes else name
             self.add(self._names[scheme], scheme, trained, extended)
         return self._names[scheme]
 
     def simplified(self) -> "Stack":
+        """If there is only one scheme, name it `MAIN`."""
         return self.renamed(lambda name: MAIN) if len(self.schemes) == 1 else self
 
     def renamed(self, rename: Callable[[str], str]) -> "Stack":
@@ -51,8 +57,8 @@ class Stack:
             self.length or other.length,
         )
 
-    def span(self) -> tuple[int | None, int | None]:
-        """The trained and the extended length: a scaled scheme's, or else the shortest."""
+    def context_lengths(self) -> tuple[int | None, int | None]:
+        """The trained and extended lengths of the first scaled scheme, or else of the shortest."""
         known = [lengths for lengths in self.lengths.values() if lengths[0]]
         shortest = min(known, key=lambda pair: pair[0] or 0, default=(self.length, None))
         return next((pair for pair in known if pair[1]), shortest)

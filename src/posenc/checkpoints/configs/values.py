@@ -1,4 +1,4 @@
-"""The values of a config, however they are spelled."""
+"""Converting a config's values, which may be numbers written as strings or NumPy scalars."""
 
 import math
 import re
@@ -28,7 +28,7 @@ def as_integer(path: str, value: Any, low: int = 1, high: int = _checks.MAX_POSI
 
 
 def show(value: Any) -> str:
-    """A value of a config, short, and spelled as in JSON."""
+    """Format a config's value briefly for a message, with true and false as in JSON."""
     if isinstance(value, bool):
         return str(value).lower()
     return f"{value:.10g}" if isinstance(value, float) else _checks.show(value)
@@ -39,7 +39,7 @@ def is_null(value: Any) -> bool:
 
 
 def loose(value: Any) -> Any:
-    """A number as a float however it is written, and anything else as it is."""
+    """Normalise a value for comparison: 2, 2.0 and "2" all become 2.0, and text is stripped."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, str):

@@ -1,1 +1,1 @@
-"""GGUF files, read as llama.cpp runs them."""
+"""Reading a GGUF file's positional encoding the way that llama.cpp does."""

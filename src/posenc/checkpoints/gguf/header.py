@@ -1,7 +1,7 @@
-"""The header of a GGUF file: its metadata, and where its tensors lie.
+"""Reading the header of a GGUF file: its metadata, and the location of each tensor.
 
 posenc has its own reader because the gguf package builds an array for each string of the
-vocabulary, which takes many seconds and hundreds of megabytes. This one steps over the vocabulary.
+vocabulary, which takes many seconds and hundreds of megabytes. This one skips the vocabulary.
 """
 
 import math
@@ -23,9 +23,9 @@ _STRING, _ARRAY = 8, 9
 _FLOAT_TENSORS = {0: "f4", 1: "f2"}
 # The bits of one value, by tensor type. Every quantised type that is not listed has at least one.
 _BITS = {0: 32, 1: 16, 2: 4.5, 8: 8.5, 12: 4.5, 13: 5.5, 14: 6.5625, 30: 16}
-_MOST_ENTRIES = 2**17
-_MOST_AXES = 8
-_STEP = 2**20
+_MAX_ENTRIES = 2**17
+_MAX_AXES = 8
+_READ_AHEAD_BYTES = 2**20
 
 
 class TensorEntry(NamedTuple):
@@ -48,11 +48,11 @@ class Header(NamedTuple):
         dtype = np.dtype(self.byte_order + _FLOAT_TENSORS[tensor_type])
         with open_binary(self.path) as file:
             file.seek(offset)
-            return _plain(np.frombuffer(file.read(size * dtype.itemsize), dtype))
+            return _to_list(np.frombuffer(file.read(size * dtype.itemsize), dtype))
 
 
 def read_header(path: Path) -> Header:
-    """Arrays of strings, and arrays too long to hold one value for each layer, become None."""
+    """Read a header. Arrays of strings or arrays, or longer than `MAX_LAYERS`, become None."""
     with open_binary(path) as file:
         return _Parser(file, path).header()
 
@@ -68,9 +68,9 @@ class _Parser:
     def header(self) -> Header:
         if self.size < 4 or self.take(4) != b"GGUF":
             raise InvalidValueError(f"{self.path} is not a GGUF file: it does not start with GGUF")
-        spelled = self.take(4)
-        self.order = ">" if spelled[:2] == b"\0\0" else "<"
-        if (version := struct.unpack(self.order + "I", spelled)[0]) not in (2, 3):
+        version_bytes = self.take(4)
+        self.order = ">" if version_bytes[:2] == b"\0\0" else "<"
+        if (version := struct.unpack(self.order + "I", version_bytes)[0]) not in (2, 3):
             raise InvalidValueError(
                 f"{self.path} has GGUF version {version}; posenc reads versions 2 and 3"
             )
@@ -94,7 +94,7 @@ class _Parser:
 
     def tensor(self) -> tuple[str, TensorEntry]:
         name, axes = self.string(), self.integer("I")
-        if axes > _MOST_AXES:
+        if axes > _MAX_AXES:
             raise self.damaged(f"the tensor {_checks.show(name)} has {axes:,} axes")
         size = math.prod(self.integer("Q") for _ in range(axes))
         return name, TensorEntry(size, self.integer("I"), self.integer("Q"))
@@ -103,7 +103,7 @@ class _Parser:
         if value_type == _STRING:
             return self.string()
         if value_type != _ARRAY:
-            return _plain(self.numbers(value_type, 1))[0]
+            return _to_list(self.numbers(value_type, 1))[0]
         item_type = self.integer("I")
         if item_type == _STRING:
             self.skip_strings(self.integer("Q"))
@@ -137,8 +137,8 @@ class _Parser:
 
     def count(self, what: str) -> int:
         count = self.integer("Q")
-        if count > _MOST_ENTRIES:
-            raise self.damaged(f"it lists {count:,} {what}, over the limit of {_MOST_ENTRIES:,}")
+        if count > _MAX_ENTRIES:
+            raise self.damaged(f"it lists {count:,} {what}, over the limit of {_MAX_ENTRIES:,}")
         return count
 
     def integer(self, code: str) -> int:
@@ -150,12 +150,13 @@ class _Parser:
         return self.data[self.at - size : self.at]
 
     def load(self, end: int) -> None:
+        """Make sure that `data` holds the file's first `end` bytes."""
         if end <= len(self.data):
             return
         if MAX_JSON_BYTES < end <= self.size:
             raise self.damaged(f"its header is over the limit of {MAX_JSON_BYTES // 2**20} MB")
         if end <= self.size:
-            self.data += self.file.read(end - len(self.data) + _STEP)
+            self.data += self.file.read(end - len(self.data) + _READ_AHEAD_BYTES)
         if end > len(self.data):
             raise self.truncated("its header")
 
@@ -169,8 +170,8 @@ class _Parser:
         return InvalidValueError(f"{self.path} is damaged: {cause}; download or convert it again")
 
 
-def _plain(numbers: Any) -> list[Any]:
-    """A float32 becomes the short decimal that it was written from: 0.1, not 0.10000000149."""
+def _to_list(numbers: Any) -> list[Any]:
+    """Convert to a list. A float32 becomes its shortest decimal: 0.1, not 0.10000000149."""
     if numbers.dtype.kind == "f" and numbers.itemsize == 4:
         return [float(str(number)) for number in numbers]
     return list(numbers.tolist())

@@ -10,12 +10,13 @@ WINDOW = "attention.sliding_window"
 WINDOW_PATTERN = "attention.sliding_window_pattern"
 RECURRENT = "attention.recurrent_layers"
 
-# The type of an attention layer in a file without windows, which no row of the table sets apart.
-_PLAIN = "attention"
+# The type of every attention layer in a file without a sliding window. No row of the table has
+# special rules for this type.
+_UNWINDOWED = "attention"
 
 
 def main_layer_count(settings: Settings) -> int | None:
-    """The number of layers, without those that only draft further tokens."""
+    """The number of layers, without the multi-token prediction layers, which only draft tokens."""
     count = layer_types.layer_count(settings)
     return count and count - (settings.integer("nextn_predict_layers", low=0, high=count) or 0)
 
@@ -28,23 +29,25 @@ def read_layer_types(settings: Settings) -> list[str]:
         types = _by_window(settings, count)
     else:
         types = layer_types.from_pattern(settings, count)
-    if marks := _marks(settings, RECURRENT, count):
+    if flags := _layer_flags(settings, RECURRENT, count):
         kept = [FULL if name == LINEAR else name for name in types]
-        types = [LINEAR if mark else name for name, mark in zip(kept, marks, strict=True)]
+        types = [LINEAR if flag else name for name, flag in zip(kept, flags, strict=True)]
     # A layer without attention is written as one with no heads.
     for key in ("attention.head_count", "attention.head_count_kv"):
-        if marks := _marks(settings, key, count):
-            types = [name if mark else LINEAR for name, mark in zip(types, marks, strict=True)]
+        if flags := _layer_flags(settings, key, count):
+            types = [name if flag else LINEAR for name, flag in zip(types, flags, strict=True)]
     return types
 
 
-def read_turning(settings: Settings, count: int) -> list[bool | None]:
-    """For each layer: False if it has no RoPE, True if it has, None if its type decides."""
+def layers_with_rope(settings: Settings, count: int) -> list[bool | None]:
+    """For each layer: False if it has no RoPE, True if it has, None if that depends on its type."""
     family = settings.family
     if settings.integer("rotary_dim", low=0) == 0:
         return [False] * count
-    if family.uses("rope_pattern") and (marks := _marks(settings, "attention.rope_pattern", count)):
-        return list(marks)
+    if family.uses("rope_pattern") and (
+        flags := _layer_flags(settings, "attention.rope_pattern", count)
+    ):
+        return list(flags)
     if interval := family.defaults.get("no_rope_layer_interval"):
         return [None if (i + 1) % interval else False for i in range(count)]
     if family.uses("leading_dense_block_count"):
@@ -55,17 +58,17 @@ def read_turning(settings: Settings, count: int) -> list[bool | None]:
 
 def _by_window(settings: Settings, count: int) -> list[str]:
     if not settings.integer(WINDOW, low=0):
-        return [_PLAIN] * count
-    if marks := _marks(settings, WINDOW_PATTERN, count):
-        return [SLIDING if mark else FULL for mark in marks]
+        return [_UNWINDOWED] * count
+    if flags := _layer_flags(settings, WINDOW_PATTERN, count):
+        return [SLIDING if flag else FULL for flag in flags]
     if settings.integer(WINDOW_PATTERN, low=0) == 0:
         return [SLIDING] * count
     pattern = {**settings.family.pattern, "period": WINDOW_PATTERN}
     return layer_types.from_pattern(settings.of(replace(settings.family, pattern=pattern)), count)
 
 
-def _marks(settings: Settings, key: str, count: int) -> list[bool]:
-    """For each layer, whether a key that is written as a list has something other than zero."""
+def _layer_flags(settings: Settings, key: str, count: int) -> list[bool]:
+    """Whether each layer's entry in the list `key` is nonzero. Empty if `key` is not a list."""
     _, values = settings.stated(key) or (key, None)
     if not isinstance(values, list):
         return []

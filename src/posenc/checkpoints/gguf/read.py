@@ -1,4 +1,4 @@
-"""How the model in a GGUF file encodes positions, as llama.cpp runs it."""
+"""Reading how the model in a GGUF file encodes positions when llama.cpp runs it."""
 
 import re
 from dataclasses import replace
@@ -8,13 +8,13 @@ from typing import Any
 from posenc._errors import InvalidValueError, PosencError
 from posenc.checkpoints.configs import families
 from posenc.checkpoints.configs.families import Family
-from posenc.checkpoints.configs.kinds import note_family, read_stacks, switched
+from posenc.checkpoints.configs.kinds import apply_switch, note_family, read_stacks
 from posenc.checkpoints.configs.layer_types import LINEAR
 from posenc.checkpoints.configs.record import Record
 from posenc.checkpoints.configs.settings import Settings
 from posenc.checkpoints.configs.stack import Stack
 from posenc.checkpoints.gguf.header import Header, read_header
-from posenc.checkpoints.gguf.layers import main_layer_count, read_layer_types, read_turning
+from posenc.checkpoints.gguf.layers import layers_with_rope, main_layer_count, read_layer_types
 from posenc.checkpoints.gguf.rope import FACTOR_TENSORS, Factors, read_gguf_rope
 from posenc.checkpoints.model import ModelPositions
 
@@ -23,14 +23,16 @@ _LATER_BIAS_TABLE = re.compile(r"(enc|dec)\.blk\.[1-9]\d*\.attn_rel_b\.weight")
 
 
 def read_gguf(path: Path) -> ModelPositions:
-    """Only headers and the rope factor tensors are read. Any shard stands for the whole model."""
+    """Read a model, given any of its shards. Only the headers and RoPE's factors are loaded."""
     paths = _shards(path)
     headers = [read_header(shard) for shard in paths if shard.exists()]
     metadata = headers[0].metadata
     architecture = metadata.get("general.architecture")
     if not isinstance(architecture, str):
-        way = f"put {paths[0].name} beside it" if not paths[0].exists() else "give a model's file"
-        raise InvalidValueError(f"{path} names no general.architecture; {way}")
+        advice = (
+            f"put {paths[0].name} beside it" if not paths[0].exists() else "give a model's file"
+        )
+        raise InvalidValueError(f"{path} names no general.architecture; {advice}")
     if metadata.get("general.type") in ("adapter", "imatrix"):
         raise InvalidValueError(f"{path} holds an {metadata['general.type']}; give its base model")
 
@@ -54,12 +56,12 @@ def read_gguf(path: Path) -> ModelPositions:
 
 
 def settings_of(architecture: str, keys: dict[str, Any]) -> Settings:
-    """An architecture's keys, without its prefix, under the rules that they select."""
+    """Return the settings for `keys`, whose names lack the architecture's prefix, as "llama."."""
     settings = Settings([(f"{architecture}.", keys)], Family(), Record())
     settings = settings.of(_family(settings, architecture))
     # llama.cpp tells some sizes of a model apart by their number of layers.
     counted = ("", {"main_layer_count": main_layer_count(settings)})
-    return switched(replace(settings, scopes=[*settings.scopes, counted]))
+    return apply_switch(replace(settings, scopes=[*settings.scopes, counted]))
 
 
 def read_rotary_stack(settings: Settings, factors: Factors) -> Stack:
@@ -70,13 +72,15 @@ def read_rotary_stack(settings: Settings, factors: Factors) -> Stack:
     types = read_layer_types(settings)
     stack = Stack()
     names: dict[tuple[str, bool | None], str | None] = {}
-    for layer in zip(types, read_turning(settings, len(types)), strict=True):
-        layer_type, turns = layer
+    for layer in zip(types, layers_with_rope(settings, len(types)), strict=True):
+        layer_type, has_rope = layer
         if layer not in names:
             names[layer] = None
             own = settings.family.for_layer(layer_type)
-            if layer_type != LINEAR and (own.kind == "rope" if turns is None else turns):
-                names[layer] = stack.share(layer_type, *read_gguf_rope(settings.of(own), factors))
+            if layer_type != LINEAR and (own.kind == "rope" if has_rope is None else has_rope):
+                names[layer] = stack.add_once(
+                    layer_type, *read_gguf_rope(settings.of(own), factors)
+                )
         stack.layers.append(names[layer])
     return stack.simplified()
 
@@ -103,11 +107,11 @@ def _family(settings: Settings, architecture: str) -> Family:
     common = Family().changed({"like": "gguf"})
     if family := families.find(architecture, "gguf", common):
         return family
-    name, settings.record.known = architecture[:100], False
+    name, settings.record.keys_known = architecture[:100], False
     keys = settings.scopes[0][1]
-    # Converters write these two for models without RoPE too.
-    signs = {key for key in keys if key.startswith("rope.")} - {"rope.scaling.finetuned"}
-    if not signs or keys.get("rope.dimension_count") == 0:
+    # Converters write rope.scaling.finetuned, and a rope.dimension_count of 0, even without RoPE.
+    rope_keys = {key for key in keys if key.startswith("rope.")} - {"rope.scaling.finetuned"}
+    if not rope_keys or keys.get("rope.dimension_count") == 0:
         note = "is not in the table of families, and its file shows no sign of RoPE"
         return replace(common, name=name, kind="unknown", note=note)
     settings.assume(

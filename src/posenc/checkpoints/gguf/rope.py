@@ -1,4 +1,4 @@
-"""The RoPE of one type of layer in a GGUF file."""
+"""Reading the RoPE of one type of layer from a GGUF file."""
 
 import math
 from dataclasses import replace
@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from posenc import _checks, scaling
+from posenc import _checks
 from posenc._errors import InvalidValueError
 from posenc.checkpoints.configs.rope import note_last_channels, read_base
 from posenc.checkpoints.configs.rope_axes import with_sections
 from posenc.checkpoints.configs.rope_scaling import LENGTH, ORIGINAL, read_lengths
 from posenc.checkpoints.configs.settings import Settings
 from posenc.checkpoints.configs.values import as_integer
+from posenc.scaling import Linear, Llama3, LongRoPE, PerFrequency, Proportional, Scaling, YaRN
 from posenc.schemes.axes import Axes
 from posenc.schemes.rope import RoPE
 
@@ -29,48 +30,52 @@ _TYPES = ("linear", "yarn", "longrope")
 _SECTION_ORDERS = {"tyxz": (0, 1, 2, 3), "zyxt": (3, 1, 2, 0)}
 _LLAMA3_LENGTH = 8192
 
+# The tensors that hold a divisor for each pair's frequency, by name.
 Factors = dict[str, list[float]]
-Stretch = scaling.Linear | scaling.YaRN | None
+# The scalings that a file's metadata can describe without any tensor.
+_MetadataScaling = Linear | YaRN | None
 
 
 def read_gguf_rope(settings: Settings, factors: Factors) -> tuple[RoPE, int | None, int | None]:
-    """The scheme and its two lengths."""
+    """Return the RoPE, the trained length and the extended length."""
     family = settings.family
-    plain = _unscaled(settings)
-    stretch = _stretch(settings) if family.scaled else None
-    factors = _own_factors(settings, factors, len(plain.frequencies))
-    gain = stretch._attention_factor() if stretch else 1.0
+    unscaled = _unscaled(settings)
+    stated = _metadata_scaling(settings) if family.scaled else None
+    factors = _layer_factors(settings, factors, len(unscaled.frequencies))
+    gain = stated._attention_factor() if stated else 1.0
     if (
         not family.uses("no_attention_factor")
         and (stored := settings.number(ATTENTION)) is not None
     ):
         gain *= _checks.positive(ATTENTION, stored)
-    if family.uses("scaled_softmax") and stretch:
-        _note_softmax_factor(settings, stretch, gain)
-    # Only Granite acts on this key, through its row of the table.
+    if family.uses("scaled_softmax") and stated:
+        _note_softmax_factor(settings, stated, gain)
+    # Mark this key as used. It only affects Granite, whose row of the table switches on it.
     settings.stated("rope.scaling.finetuned")
 
-    rule = _combined(settings, plain, stretch, factors, gain)
-    scaled = replace(plain, scaling=rule)
-    spanning = stretch if isinstance(rule, scaling.LongRoPE) and LONG not in factors else rule
-    lengths = _llama3_lengths(settings, plain, scaled) or read_lengths(spanning, settings, settings)
+    scaling = _combined(settings, unscaled, stated, factors, gain)
+    scaled = replace(unscaled, scaling=scaling)
+    for_lengths = stated if isinstance(scaling, LongRoPE) and LONG not in factors else scaling
+    lengths = _llama3_lengths(settings, unscaled, scaled) or read_lengths(
+        for_lengths, settings, settings
+    )
     return _with_axes(scaled, settings), *lengths
 
 
 def _unscaled(settings: Settings) -> RoPE:
     family = settings.family
     dim = _head_width(settings)
-    turning = settings.integer("rotary_dim", high=dim) or dim
+    rotary_dim = settings.integer("rotary_dim", high=dim) or dim
     if family.uses("half_rotary_dim"):
-        turning //= 2
+        rotary_dim //= 2
     if family.uses("last_channels"):
-        note_last_channels(settings, turning, dim)
-        dim = turning
+        note_last_channels(settings, rotary_dim, dim)
+        dim = rotary_dim
     base = read_base(settings)
     if family.uses("alpha") and (alpha := settings.number("alpha") or 0) > 0 and dim > 2:
         settings.note(f"the base is {base:g}, raised by NTK scaling with an alpha of {alpha:g}")
         base *= alpha ** (dim / (dim - 2))
-    return RoPE(dim, base=base, layout=family.layout, rotary_dim=turning)
+    return RoPE(dim, base=base, layout=family.layout, rotary_dim=rotary_dim)
 
 
 def _head_width(settings: Settings) -> int:
@@ -82,7 +87,7 @@ def _head_width(settings: Settings) -> int:
     return settings.need("hidden_size") // as_integer(path, max(heads))
 
 
-def _own_factors(settings: Settings, factors: Factors, pairs: int) -> Factors:
+def _layer_factors(settings: Settings, factors: Factors, pairs: int) -> Factors:
     """The tensors of divisors that this type of layer uses."""
     family = settings.family
     if not family.scaled or family.uses("no_factors"):
@@ -107,9 +112,9 @@ def _own_factors(settings: Settings, factors: Factors, pairs: int) -> Factors:
     return factors
 
 
-def _stretch(settings: Settings) -> Stretch:
-    """The scaling that the keys describe, apart from the tensors and the stored gain."""
-    # Not read as a word, because there "none" would count as absent, and absent means linear.
+def _metadata_scaling(settings: Settings) -> _MetadataScaling:
+    """The scaling that the metadata describes, leaving out the tensors and attn_factor."""
+    # `settings.word` would treat "none" as absent, and an absent type means linear.
     prefix, scope = settings.scopes[0]
     name = scope.get(TYPE, "linear")
     if name != "none" and name not in _TYPES:
@@ -120,12 +125,12 @@ def _stretch(settings: Settings) -> Stretch:
     settings.stated(TYPE)
     factor = (settings.number("factor") if name != "none" else None) or 1.0
     if factor == 1:
-        settings.agree("factor", 1)
+        settings.mark_used("factor", 1)
         return None
-    return _yarn(settings, factor) if name == "yarn" else scaling.Linear(factor)
+    return _yarn(settings, factor) if name == "yarn" else Linear(factor)
 
 
-def _yarn(settings: Settings, factor: float) -> scaling.YaRN:
+def _yarn(settings: Settings, factor: float) -> YaRN:
     family = settings.family
     options: dict[str, Any] = {
         key: beta
@@ -143,7 +148,7 @@ def _yarn(settings: Settings, factor: float) -> scaling.YaRN:
             raise InvalidValueError(f"{settings.spelling('mscale_all_dim')} is too far below 0")
     if family.uses("yarn_without_attention_factor"):
         options["attention_factor"] = 1.0
-    return scaling.YaRN(factor, original_length=_original_length(settings), **options)
+    return YaRN(factor, original_length=_original_length(settings), **options)
 
 
 def _original_length(settings: Settings) -> int:
@@ -157,12 +162,10 @@ def _mscale_all_dim(settings: Settings) -> float:
     return round(10 * stored, 7) if family.uses("scaled_softmax") else stored
 
 
-def _note_softmax_factor(
-    settings: Settings, stretch: scaling.Linear | scaling.YaRN, gain: float
-) -> None:
-    """llama.cpp's DeepSeek attention takes every scaling for YaRN, and applies its gain again."""
-    growth = 0.1 * math.log(stretch.factor)
-    if isinstance(stretch, scaling.Linear):
+def _note_softmax_factor(settings: Settings, stated: Linear | YaRN, gain: float) -> None:
+    """llama.cpp's DeepSeek attention treats every scaling as YaRN, and applies its gain again."""
+    growth = 0.1 * math.log(stated.factor)
+    if isinstance(stated, Linear):
         gain *= 1 + growth
     factor = (gain * (1 + growth * _mscale_all_dim(settings))) ** 2
     settings.record.softmax_factor = factor
@@ -170,55 +173,60 @@ def _note_softmax_factor(
 
 
 def _combined(
-    settings: Settings, plain: RoPE, stretch: Stretch, factors: Factors, gain: float
-) -> scaling.Scaling | None:
-    """One scaling for the keys' stretch, the tensors' divisors and the gain on cos and sin."""
-    if not factors and gain == (stretch._attention_factor() if stretch else 1):
-        return stretch
-    if not factors and isinstance(stretch, scaling.YaRN):
-        return replace(stretch, attention_factor=gain)
-    divisors = (plain.frequencies / replace(plain, scaling=stretch).frequencies).round(12)
+    settings: Settings, unscaled: RoPE, stated: _MetadataScaling, factors: Factors, gain: float
+) -> Scaling | None:
+    """Express the metadata's scaling, the tensors' divisors and the gain as a single scaling."""
+    if not factors and gain == (stated._attention_factor() if stated else 1):
+        return stated
+    if not factors and isinstance(stated, YaRN):
+        return replace(stated, attention_factor=gain)
+    divisors = (unscaled.frequencies / replace(unscaled, scaling=stated).frequencies).round(12)
     if LONG in factors:
         settings.note(
             "llama.cpp chooses the long factors by the size of its context, for all tokens"
         )
         length, original = settings.need(LENGTH), _original_length(settings)
         short, long = ((divisors * factors[name]).tolist() for name in (SHORT, LONG))
-        rule = scaling.LongRoPE(short, long, original_length=original, factor=length / original)
-        usual = math.isclose(gain, rule._attention_factor(), rel_tol=2**-23)
-        return rule if usual else replace(rule, attention_factor=gain)
-    whole = (divisors * factors.get(FREQS, 1.0)).tolist()
+        scaling = LongRoPE(short, long, original_length=original, factor=length / original)
+        usual = math.isclose(gain, scaling._attention_factor(), rel_tol=2**-23)
+        return scaling if usual else replace(scaling, attention_factor=gain)
+    combined = (divisors * factors.get(FREQS, 1.0)).tolist()
     if gain != 1:
         settings.note("a gain on cos and sin is given as a LongRoPE whose two lists are equal")
         original = _original_length(settings)
-        return scaling.LongRoPE(whole, whole, original_length=original, attention_factor=gain)
-    fraction = _turning_fraction(factors[FREQS])
-    if fraction and not isinstance(stretch, scaling.YaRN):
-        return scaling.Proportional(fraction, factor=stretch.factor if stretch else 1.0)
-    return scaling.PerFrequency(whole)
+        return LongRoPE(combined, combined, original_length=original, attention_factor=gain)
+    fraction = _rotated_fraction(factors[FREQS])
+    if fraction and not isinstance(stated, YaRN):
+        return Proportional(fraction, factor=stated.factor if stated else 1.0)
+    return PerFrequency(combined)
 
 
-def _turning_fraction(factors: list[float]) -> float | None:
-    """The share of the pairs that turn, if the tensor does nothing but stop the others."""
-    turning = factors.count(1.0)
-    if not turning or set(factors[turning:]) != {STILL}:
+def _rotated_fraction(factors: list[float]) -> float | None:
+    """The fraction of pairs that rotate, if the tensor only stops the others, or else None."""
+    rotated = factors.count(1.0)
+    if not rotated or set(factors[rotated:]) != {STILL}:
         return None
-    # Nudged up where rounding would otherwise drop a pair.
-    fraction = turning / len(factors)
-    return fraction if int(fraction * len(factors)) == turning else math.nextafter(fraction, 1)
+    # Use the next float up if rounding would otherwise lose a pair.
+    fraction = rotated / len(factors)
+    return fraction if int(fraction * len(factors)) == rotated else math.nextafter(fraction, 1)
 
 
-def _llama3_lengths(settings: Settings, plain: RoPE, scaled: RoPE) -> tuple[int, int | None] | None:
-    """The file keeps only the result of Llama 3's rule, and not the length that it starts from."""
-    if not isinstance(scaled.scaling, scaling.PerFrequency):
+def _llama3_lengths(
+    settings: Settings, unscaled: RoPE, scaled: RoPE
+) -> tuple[int, int | None] | None:
+    """Return the trained and extended lengths if the divisors are Llama 3's scaling, or else None.
+
+    The file stores only the divisors, and not the trained length that they were computed from.
+    """
+    if not isinstance(scaled.scaling, PerFrequency):
         return None
     for high in (4, 1):
         factor = max(scaled.scaling.factors)
-        rule = scaling.Llama3(factor, original_length=_LLAMA3_LENGTH, high_freq_factor=high)
-        expected = replace(plain, scaling=rule).frequencies
+        scaling = Llama3(factor, original_length=_LLAMA3_LENGTH, high_freq_factor=high)
+        expected = replace(unscaled, scaling=scaling).frequencies
         if factor > 1 and np.allclose(scaled.frequencies, expected, rtol=1e-5, atol=0):
-            settings.note(f"{FREQS} holds the factors of {rule}")
-            return _LLAMA3_LENGTH, read_lengths(rule, settings, settings)[1]
+            settings.note(f"{FREQS} holds the factors of {scaling}")
+            return _LLAMA3_LENGTH, read_lengths(scaling, settings, settings)[1]
     return None
 
 
@@ -232,7 +240,7 @@ def _with_axes(rope: RoPE, settings: Settings) -> RoPE:
     coordinates = _SECTION_ORDERS[_checks.choice("rope.section_order", order, (*_SECTION_ORDERS,))]
     if order != "tyxz":
         settings.note("the first section of an image's tokens reads a fourth coordinate, not time")
-    # llama.cpp has M-RoPE in the half layout alone, so its converters permute the weights.
+    # llama.cpp supports M-RoPE only in the half layout, so its converters permute the weights.
     rope = with_sections(replace(rope, layout="half"), kind, sections, SECTIONS)
     assert isinstance(rope.axes, Axes)
     if kind == "interleaved" and len(sections) == 3:
