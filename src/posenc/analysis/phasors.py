@@ -1,8 +1,11 @@
-"""The reference at every row of a table, to about 2^-60, at the speed of array arithmetic.
+"""Reference values for every row of a table, accurate to about 2^-60, by array arithmetic.
 
-A pair's cosine and sine are one complex number, held as a head and a tail. Both parts of a head
-are multiples of 2^-26, so a product of two heads is exact in float64 and only the terms below
-2^-26 are rounded. A row is one such product, of entries of two tables of about √length rows.
+A pair's cosine and sine form one complex number, a phasor. It is stored as the sum of a head and a
+small tail. The real and imaginary parts of a head are multiples of 2^-26, so the product of two
+heads is exact in float64, and only the terms below 2^-26 are rounded.
+
+Each row is the product of one entry from a coarse table and one from a fine table. Both tables have
+about √length rows.
 """
 
 import math
@@ -23,6 +26,8 @@ _HEAD_SCALE = 2**26
 
 
 class ReferenceTable:
+    """The high-precision values that `posenc check` compares a table with."""
+
     def __init__(self, table: LazyTable) -> None:
         frequencies = exact_frequencies(table.scheme)
         self.frequencies = np.array([float(frequency) for frequency in frequencies])
@@ -34,9 +39,9 @@ class ReferenceTable:
             with precision():
                 origin = first + Decimal(table.scheme.offset)
                 corner = _exact(origin * frequency for frequency in own)
-                step, leap = _exact(own), _exact(stride * frequency for frequency in own)
+                step, stride_step = _exact(own), _exact(stride * frequency for frequency in own)
             fine = _powers(corner, step, stride)
-            coarse = _powers(_exact(Decimal(0) for _ in own), leap, -(-length // stride))
+            coarse = _powers(_exact(Decimal(0) for _ in own), stride_step, -(-length // stride))
             self._axes.append((pairs, stride, coarse, fine))
 
     def phasors(self, cells: Cells) -> Phasors:
@@ -52,6 +57,7 @@ class ReferenceTable:
 
 
 def _exact(angles: Iterable[Decimal]) -> Phasors:
+    """The phasors of these angles, as one row."""
     values = [value for angle in angles for value in reversed(sin_cos(angle))]
     heads = [round(value * _HEAD_SCALE) / _HEAD_SCALE for value in values]
     tails = [float(value - Decimal(head)) for value, head in zip(values, heads, strict=True)]
@@ -62,8 +68,8 @@ def _product(a: Phasors, b: Phasors) -> Phasors:
     return np.stack([a[0] * b[0], a[0] * b[1] + a[1] * (b[0] + b[1])])
 
 
-def _shorten(phasors: Phasors) -> Phasors:
-    """The same values with short heads, fit to be multiplied again."""
+def _resplit(phasors: Phasors) -> Phasors:
+    """Split the same values so that the heads are multiples of 2^-26 again, as a product needs."""
     head = np.rint(phasors.sum(0) * _HEAD_SCALE) / _HEAD_SCALE
     return np.stack([head, phasors[0] - head + phasors[1]])
 
@@ -71,6 +77,6 @@ def _shorten(phasors: Phasors) -> Phasors:
 def _powers(first: Phasors, step: Phasors, count: int) -> Phasors:
     """first × step^n for n in range(count), by doubling."""
     while (done := first.shape[1]) < count:
-        first = np.concatenate([first, _shorten(_product(first[:, : count - done], step))], 1)
-        step = _shorten(_product(step, step))
+        first = np.concatenate([first, _resplit(_product(first[:, : count - done], step))], 1)
+        step = _resplit(_product(step, step))
     return first

@@ -1,6 +1,6 @@
-"""The defining properties of a sinusoidal table, measured on every row as its dtype stores it.
+"""Measures the defining properties of a sinusoidal table, on every row, in the table's dtype.
 
-Each bound follows from the accuracy contract, so a right table always meets it.
+Each bound follows from the accuracy contract, so a correct table always meets it.
 """
 
 import math
@@ -19,12 +19,11 @@ from posenc.analysis.reference import float32_rows, formula_of
 from posenc.analysis.rounding import round_to
 from posenc.schemes.base import wavelengths_of
 
-Report = dict[str, Any]
-Advance = Callable[[int], None]
+Measurements = dict[str, Any]
 
-# A hash and a spacing for each row, and the indices that sorting the hashes takes.
+# Each row needs a hash, a spacing, and the indices that are used to sort the hashes.
 _BYTES_PER_ROW = 72
-# What the float64 arithmetic of a measurement can add to a value of size one.
+# The largest error that a measurement's own float64 arithmetic adds to a value of magnitude 1.
 _ARITHMETIC = 2.0**-50
 _CONTRACT = {
     "float64": 2.0**-51,
@@ -36,8 +35,13 @@ _NATIVE_FLOAT32 = 3.0e-8
 _LEAST = {"float64": 2.0**-1074, "float32": 2.0**-149, "float16": 2.0**-24, "bfloat16": 2.0**-133}
 
 
-def measure(table: LazyTable, advance: Callable[[float], None] = lambda share: None) -> Report:
-    """The report of `posenc check`. `advance` gets each share of the work as it is done."""
+def measure(
+    table: LazyTable, advance: Callable[[float], None] = lambda share: None
+) -> Measurements:
+    """Make the report of `posenc check`.
+
+    `advance` is called after each piece of work, with that piece's fraction of the total.
+    """
     if table.count < 2:
         raise InvalidValueError(
             f"length must give at least 2 positions to compare, got {table.count}"
@@ -61,8 +65,8 @@ def measure(table: LazyTable, advance: Callable[[float], None] = lambda share: N
 
     reference = ReferenceTable(table)
     with np.errstate(all="ignore"):
-        limits, distinct, accuracy = _each_row(table, reference, advance_rows)
-        shift, similarity, wavelengths = _each_step(table, reference, steps, advance_rows)
+        limits, distinct, accuracy = _measure_rows(table, reference, advance_rows)
+        shift, similarity, wavelengths = _measure_shifts(table, reference, steps, advance_rows)
     properties = {
         "range": limits,
         "distinct": distinct,
@@ -80,27 +84,29 @@ def measure(table: LazyTable, advance: Callable[[float], None] = lambda share: N
 
 
 def error_bound(dtype: str, gain: float) -> float:
-    """The accuracy contract, carried to values as large as `gain`."""
+    """The error that the accuracy contract allows in values as large as `gain`."""
     native = dtype == "float32" and cpu.kernel_name() != "array"
     bound = _NATIVE_FLOAT32 if native else _CONTRACT[dtype]
     fraction, exponent = math.frexp(abs(gain))
     if fraction == 0.5:
         exponent -= 1
     else:
-        # Such a gain costs one rounding in the table and one in the reference.
+        # A gain that is not a power of two adds one rounding to the table and one to the reference.
         bound += 2.0**-53
     return max(math.ldexp(bound, exponent), _LEAST[dtype])
 
 
-def _within(error: Any, bound: float, **more: Any) -> Report:
+def _within(error: Any, bound: float, **more: Any) -> Measurements:
     return {"holds": bool(error <= bound), "max_error": float(error), "bound": bound, **more}
 
 
-def _each_row(table: LazyTable, reference: ReferenceTable, advance: Advance) -> tuple[Report, ...]:
-    """The range, the distinct rows and the accuracy."""
+def _measure_rows(
+    table: LazyTable, reference: ReferenceTable, advance: Callable[[int], None]
+) -> tuple[Measurements, ...]:
+    """Measure the range of the values, the number of distinct rows, and the accuracy."""
     scheme, formula = table.scheme, formula_of(table.scheme)
     hashes, spacing = np.empty(table.count, np.uint64), np.empty(table.count)
-    hasher, whole = RowHasher(scheme.dim), np.repeat(formula.whole, 2).astype(np.float64)
+    hasher, complete = RowHasher(scheme.dim), np.repeat(formula.complete, 2).astype(np.float64)
     corner = reference.phasors(table.cells([0]))
     # np.maximum keeps a NaN, where max would drop it.
     largest = np.full(5, -np.inf)
@@ -109,7 +115,7 @@ def _each_row(table: LazyTable, reference: ReferenceTable, advance: Advance) -> 
         hashes[piece] = hasher(rows)
         phasors = reference.phasors(cells)
         moved = np.ascontiguousarray((phasors - corner).sum(0)).view(np.float64)
-        spacing[piece] = abs(scheme.gain) * np.sqrt(moved**2 @ whole)
+        spacing[piece] = abs(scheme.gain) * np.sqrt(moved**2 @ complete)
 
         head, tail = formula.rows(phasors.imag, phasors.real) * scheme.gain
         errors = rows - head - tail
@@ -133,18 +139,21 @@ def _each_row(table: LazyTable, reference: ReferenceTable, advance: Advance) -> 
     )
 
 
-def _each_step(
-    table: LazyTable, reference: ReferenceTable, steps: list[tuple[int, ...]], advance: Advance
-) -> tuple[Report, ...]:
-    """The shift, the similarity and the wavelengths."""
+def _measure_shifts(
+    table: LazyTable,
+    reference: ReferenceTable,
+    steps: list[tuple[int, ...]],
+    advance: Callable[[int], None],
+) -> tuple[Measurements, ...]:
+    """Measure the shift, similarity and wavelength properties, on rows that are `steps` apart."""
     formula, gain = formula_of(table.scheme), abs(table.scheme.gain)
-    paired = np.stack([formula.cosines, formula.sines], -1)[formula.whole].ravel()
-    # A rotation can only leave a column without a partner as it is.
+    paired = np.stack([formula.cosines, formula.sines], -1)[formula.complete].ravel()
+    # A column without a partner cannot be rotated, so the property holds only if it is constant.
     single = np.setdiff1d(np.arange(formula.dim), paired)
     residual = spread = drift = np.float64(0)
     for step in steps:
         corner, moved = reference.phasors(np.array([[0] * len(step), step])).sum(0)
-        rotation = (moved * corner.conj())[formula.whole]
+        rotation = (moved * corner.conj())[formula.complete]
         least, most, turned, count = np.inf, -np.inf, np.zeros(len(rotation)), 0
         for cells, here, there in table.pairs(step):
             expected = here.take(paired, 1).view(np.complex128) * rotation
@@ -162,9 +171,11 @@ def _each_step(
 
     error = error_bound(table.dtype, gain)
     root2, pairs = math.sqrt(2), len(formula.axes)
-    # One product of two pairs, each value off by `error`, and the rounding of a pairwise sum.
+    # The error in the inner product of two pairs whose values are each off by `error`, plus the
+    # rounding of a pairwise sum.
     product_error = 2 * root2 * gain * error + 2 * error * error + 4 * _ARITHMETIC * gain * gain
-    # The steps' angles telescope, so only the errors at the two ends of a line remain.
+    # The angles between consecutive rows form a telescoping sum, so only the errors of the first
+    # and the last row remain.
     angle_error = math.asin(root2 * error / gain) if root2 * error < gain / 2 else math.inf
     shortest_line = min(length for length in table.size if length > 1) - 1
     wavelengths = wavelengths_of(reference.frequencies)

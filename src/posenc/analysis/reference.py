@@ -1,6 +1,6 @@
-"""The sinusoidal formula written out twice: in 90 digits, and in float32 as it is usually pasted.
+"""The sinusoidal formula, written out in 90 digits and as the usual float32 snippet.
 
-Neither uses the phase engine or a scheme's plan, so that both can be held against them.
+Neither version uses the kernels or a scheme's plan, so both are independent checks of them.
 """
 
 import functools
@@ -19,12 +19,15 @@ from posenc.schemes.sinusoidal import Sinusoidal
 _NEGLIGIBLE = Decimal("1e-34")
 
 
-class Formula(NamedTuple):
-    """Pair i turns at scale × base^(−exponents[i]) radians a step of the coordinate axes[i]."""
+class ReferenceFormula(NamedTuple):
+    """The terms of a scheme's formula, for each pair.
+
+    Pair i has the frequency scale × base^(−exponents[i]), and reads the coordinate axes[i].
+    """
 
     exponents: NDArray[np.int64]  # (pairs, 2): numerator and denominator
     axes: NDArray[np.intp]
-    # The columns of each pair. One at `dim` or past it is cut off by an odd width.
+    # The column of each pair's sine and cosine. An odd width cuts off any column from `dim` on.
     sines: NDArray[np.intp]
     cosines: NDArray[np.intp]
     dim: int
@@ -36,13 +39,13 @@ class Formula(NamedTuple):
         return rows[..., : self.dim]
 
     @property
-    def whole(self) -> NDArray[np.bool_]:
+    def complete(self) -> NDArray[np.bool_]:
         """Which pairs have both of their columns."""
         return np.maximum(self.sines, self.cosines) < self.dim
 
 
 @functools.lru_cache(maxsize=4)
-def formula_of(scheme: Sinusoidal) -> Formula:
+def formula_of(scheme: Sinusoidal) -> ReferenceFormula:
     if scheme._axes is not None:
         widths = [2 * pairs for pairs in scheme._axes._series_sizes()]
     elif scheme.dim % 2 and scheme.odd != "exact":
@@ -61,20 +64,20 @@ def formula_of(scheme: Sinusoidal) -> Formula:
     sines, cosines = (seconds, firsts) if scheme.cos_first else (firsts, seconds)
     axes = scheme._axes._pair_coordinates() if scheme._axes else [0] * len(exponents)
     fractions = np.array(exponents, dtype=np.int64).reshape(-1, 2)
-    return Formula(fractions, np.array(axes, dtype=np.intp), sines, cosines, scheme.dim)
+    return ReferenceFormula(fractions, np.array(axes, dtype=np.intp), sines, cosines, scheme.dim)
 
 
 def exact_frequencies(scheme: Sinusoidal) -> list[Decimal]:
     with precision():
         log_base = Decimal(scheme.base).ln()
         return [
-            Decimal(scheme.scale) * (-log_base * top / bottom).exp()
-            for top, bottom in formula_of(scheme).exponents.tolist()
+            Decimal(scheme.scale) * (-log_base * numerator / denominator).exp()
+            for numerator, denominator in formula_of(scheme).exponents.tolist()
         ]
 
 
 def sin_cos(angle: Decimal) -> tuple[Decimal, Decimal]:
-    """By Taylor's series, to better than 30 digits after the point."""
+    """Compute the sine and cosine by Taylor series, to more than 30 decimal places."""
     with precision() as context:
         angle = angle.remainder_near(TURN)
         context.prec = 38
@@ -91,7 +94,7 @@ def sin_cos(angle: Decimal) -> tuple[Decimal, Decimal]:
 
 
 def exact_rows(scheme: Sinusoidal, positions: Any) -> Floats:
-    """`scheme(positions)`, correctly rounded to float64, at some tens of microseconds a pair.
+    """`scheme(positions)`, correctly rounded to float64. Each pair takes tens of microseconds.
 
     >>> exact_rows(Sinusoidal(2), [10**15]).round(6).tolist()
     [[0.858273, -0.513194]]
@@ -109,19 +112,21 @@ def exact_rows(scheme: Sinusoidal, positions: Any) -> Floats:
 
 
 def float32_rows(scheme: Sinusoidal, positions: Any) -> NDArray[np.float32]:
-    """What the usual snippet gives: frequencies by exp and log, and every step in float32."""
+    """The rows that the usual snippet gives, with exp and log and every step in float32."""
     formula = formula_of(scheme)
     single = np.float32
     with np.errstate(all="ignore"):
-        top, bottom = formula.exponents.T
-        frequencies = np.exp(top.astype(single) * (-math.log(scheme.base) / bottom).astype(single))
+        numerator, denominator = formula.exponents.T
+        frequencies = np.exp(
+            numerator.astype(single) * (-math.log(scheme.base) / denominator).astype(single)
+        )
         read = _coordinates(scheme, formula, np.asarray(positions).astype(single))
         angles = single(scheme.scale) * (read + single(scheme.offset)) * frequencies
         rows: NDArray[np.float32] = formula.rows(np.sin(angles), np.cos(angles))
         return rows * single(scheme.gain)
 
 
-def _coordinates(scheme: Sinusoidal, formula: Formula, positions: Any) -> Any:
+def _coordinates(scheme: Sinusoidal, formula: ReferenceFormula, positions: Any) -> Any:
     """The coordinate that each pair reads: shape (..., pairs)."""
     positions = np.asarray(positions)
     return (positions if scheme._axes else positions[..., None])[..., formula.axes]

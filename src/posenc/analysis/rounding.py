@@ -14,7 +14,9 @@ _BFLOAT16_LEAST_EXPONENT = -133
 
 
 def round_to(values: Any, dtype_name: str) -> Floats:
-    """The nearest value of that dtype, ties to even, as float64. Too large a value becomes inf.
+    """Round to the nearest value of a dtype, with ties to even, and return float64.
+
+    A value that is too large for the dtype becomes infinite.
 
     >>> round_to([257.0, 259.0], "bfloat16").tolist()
     [256.0, 260.0]

@@ -1,4 +1,4 @@
-"""The schemes of anything that `inspect` reads, in one form for the figures and the explorer."""
+"""Reads the schemes of any source into one form, for the figures and the explorer."""
 
 import os
 from typing import Any, NamedTuple
@@ -11,11 +11,14 @@ from posenc.checkpoints.model import ModelPositions
 from posenc.checkpoints.source import resolve
 from posenc.checkpoints.tables.read import find_tables, is_table_source
 from posenc.schemes.base import Scheme
-from posenc.schemes.rope import RoPE
 
 
-class Source(NamedTuple):
-    """A table that is not sinusoidal has None as its scheme. The rest is as in `read_config`."""
+class SourceSchemes(NamedTuple):
+    """The schemes of a model or of a file of tables, by name.
+
+    A table that is not sinusoidal has None as its scheme. The other fields are as in
+    `ModelPositions`.
+    """
 
     name: str
     schemes: dict[str, Scheme | None]
@@ -23,7 +26,7 @@ class Source(NamedTuple):
     extended_length: int | None = None
     layers: tuple[str | None, ...] = ()
     notes: tuple[str, ...] = ()
-    # The schemes whose lengths are not the text model's, such as a vision tower's.
+    # The name and trained length of each scheme that has its own, such as a vision tower's.
     own_lengths: tuple[tuple[str, int | None], ...] = ()
     verified: bool = True
     understood: bool = True
@@ -36,19 +39,19 @@ class Source(NamedTuple):
         return (own[name], None) if name in own else (self.trained_length, self.extended_length)
 
 
-def read_source(source: Any, tensor: str | None = None) -> Source:
-    """`source` is a scheme, a model or a table's file. `tensor` may name one table or scheme."""
+def read_source(source: Any, tensor: str | None = None) -> SourceSchemes:
+    """Read a scheme, a model or a file of tables. `tensor` may select one table or scheme."""
     is_path = isinstance(source, (str, os.PathLike))
     if tensor is not None and not is_path:
         raise InvalidValueError("tensor names a table in a file, so source must be a path")
     if isinstance(source, Scheme):
         trained = getattr(getattr(source, "scaling", None), "original_length", None)
-        return Source("", {"": source}, trained)
-    name = _short(os.fsdecode(source)) if is_path else ""
+        return SourceSchemes("", {"": source}, trained)
+    name = _display_name(os.fsdecode(source)) if is_path else ""
     source = resolve(source) if is_path else source
     if is_path and _is_read_for_tables(source, tensor):
         tables = find_tables(source, tensor)
-        return Source(name, {table.name: identify(table).scheme for table in tables})
+        return SourceSchemes(name, {table.name: identify(table).scheme for table in tables})
     model = source if isinstance(source, ModelPositions) else read_config(source)
     own = tuple(
         (key, model._lengths.get(key))
@@ -57,7 +60,7 @@ def read_source(source: Any, tensor: str | None = None) -> Source:
     )
     lengths = model.trained_length, model.extended_length
     name = name or model.model_type or ""
-    whole = Source(
+    whole = SourceSchemes(
         name,
         dict(model.schemes),
         *lengths,
@@ -79,31 +82,24 @@ def read_source(source: Any, tensor: str | None = None) -> Source:
 
 
 def _is_read_for_tables(source: Any, tensor: str | None) -> bool:
-    """`tensor` names a table among weights, or else one of a model's schemes."""
+    """Whether to read the source's tables instead of its config.
+
+    `tensor` can be the name of a table among the weights, or of one of the model's schemes.
+    """
     if tensor is None or source.kind == "tensors":
         return is_table_source(source)
     if source.kind in ("config", "gguf"):
         return False
     try:
-        # No weights hold a RoPE, so such a name cannot mean a tensor.
-        return not isinstance(read_config(source).schemes.get(tensor), RoPE)
+        scheme = read_config(source).schemes.get(tensor)
     except InvalidValueError:
         return True
+    # A rotation of queries and keys has no table among the weights, so its name means the scheme.
+    return scheme is None or scheme._acts_on != "queries and keys"
 
 
-def at_full_length(scheme: Any, extended: int | None) -> Any:
-    """A length-dependent scaling does nothing to short sequences, so fix it to a long one."""
-    if not isinstance(scheme, RoPE) or scheme._fixed:
-        return scheme
-    scaling: Any = scheme.scaling
-    original = scaling.original_length
-    if extended is None or extended <= original:
-        extended = max(round(original * scaling.factor), original + 1)
-    return scheme.for_length(extended)
-
-
-def _short(name: str) -> str:
-    """A hub id whole, and of a path the part that names the model."""
+def _display_name(name: str) -> str:
+    """Shorten a path to the part that names the model. A hub id is kept whole."""
     path = os.path.abspath(os.path.expanduser(name))
     if not os.path.exists(path):
         return name

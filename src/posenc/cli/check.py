@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from posenc.analysis.properties import Report, measure
+from posenc.analysis.properties import Measurements, measure
 from posenc.cli.output import JsonFlag, print_json, print_line, progress
 from posenc.cli.table_flags import DIM_HELP, LENGTH_HELP, TableFlags, with_table_flags
 
@@ -34,10 +34,10 @@ def command(
     raise typer.Exit(0 if report["holds"] else 1)
 
 
-def _sentences(report: Report) -> dict[str, tuple[str, str]]:
+def _sentences(report: Measurements) -> dict[str, tuple[str, str]]:
     """Each property's claim, and what was measured."""
     found = report["properties"]
-    distinct, accuracy, waves = found["distinct"], found["accuracy"], found["wavelengths"]
+    distinct, accuracy, wavelengths = found["distinct"], found["accuracy"], found["wavelengths"]
     closest = ""
     if distinct["closest"]:
         (first, second), distance = (
@@ -47,8 +47,8 @@ def _sentences(report: Report) -> dict[str, tuple[str, str]]:
         closest = f"; the closest are {first} and {second}, {distance:.6g} apart"
     distances = ", ".join(map(str, found["shift"]["distances"]))
     span = "no pair turns"
-    if math.isfinite(waves["shortest"]):
-        span = f"{waves['shortest']:,.6g} to {waves['longest']:,.6g} positions"
+    if math.isfinite(wavelengths["shortest"]):
+        span = f"{wavelengths['shortest']:,.6g} to {wavelengths['longest']:,.6g} positions"
 
     def error(name: str) -> str:
         return f"{found[name]['max_error']:.2e} (bound {found[name]['bound']:.2e})"

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from posenc.analysis.diff import Comparison, Report, diff
+from posenc.analysis.diff import Comparison, DiffReport, diff
 from posenc.cli.output import JsonFlag, print_json, print_line, runs_of
 
 _SOURCE = "a table's file, a config, a model folder, a GGUF file, a hub id or a preset's name"
@@ -33,7 +33,7 @@ def command(
     raise typer.Exit(0 if report.same else 1)
 
 
-def _print(report: Report) -> None:
+def _print(report: DiffReport) -> None:
     for doubt in report.doubts:
         print_line(f"doubt    {doubt}", style="yellow")
     if report.cannot_tell and not report.differs:
@@ -50,7 +50,8 @@ def _print(report: Report) -> None:
             continue
         if title := _title(comparison):
             print_line(title, style="bold")
-        # Without a title, the line would read as the verdict on the whole of both sources.
+        # A line without a title reads as the verdict on both whole sources, so print it only if
+        # they are the same.
         if (title or report.same) and not (comparison.differences or report.doubts):
             print_line("same     A and B encode positions alike", style="green")
         for difference in comparison.differences:

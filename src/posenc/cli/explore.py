@@ -1,5 +1,9 @@
 """`posenc explore`: write the interactive page and open it."""
 
+import os
+import sys
+import webbrowser
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -29,10 +33,18 @@ def command(
     no_open: Annotated[bool, typer.Option("--no-open", help="Only write the page.")] = False,
 ) -> None:
     """Write an interactive page that works offline, and open it in a browser."""
-    from posenc.explorer.browser import open_page
     from posenc.explorer.page import write_page
 
     path = write_page(output, source, tensor=tensor, lang=lang)
     print_line(f"Wrote {output}")
-    if not no_open and not open_page(path):
+    if not no_open and not _open_page(path):
         print_line(f"No browser could be started here; open {path.as_uri()} in one.")
+
+
+def _open_page(path: Path) -> bool:
+    """Open the page in a browser, and return whether that worked."""
+    # Without a screen, webbrowser would start a text browser, which cannot run the page.
+    has_screen = sys.platform in ("darwin", "win32") or any(
+        os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
+    )
+    return has_screen and webbrowser.open(path.as_uri())

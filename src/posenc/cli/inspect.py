@@ -7,20 +7,20 @@ import typer
 
 from posenc.analysis.model_report import model_report
 from posenc.checkpoints.configs.read import read_config
-from posenc.checkpoints.model import AnyScheme
 from posenc.checkpoints.source import resolve
 from posenc.checkpoints.tables.read import is_table_source
 from posenc.cli import inspect_table
 from posenc.cli.output import JsonFlag, print_json, print_line, runs_of
+from posenc.schemes.base import Scheme
 
 _SOURCE = "A config.json, a model folder, a GGUF file, a hub id, or a table's file."
 _WEIGHTS = "Identify the position tables among the model's weights."
 _TENSOR = "Identify this one tensor of the weights."
 
-# The fields of a scheme that another line spells out.
+# The fields of a scheme that the "parameters" line leaves out.
 _SAID_ELSEWHERE = ("format", "type", "axes", "scaling")
 
-Layers = dict[str | None, str]
+LayerRuns = dict[str | None, str]
 
 
 def command(
@@ -57,7 +57,7 @@ def _print_facts(facts: Iterator[tuple[str, str]]) -> None:
     print_line(*(f"  {name:<17}{text}" for name, text in facts))
 
 
-def _model_facts(report: dict[str, Any], layers: Layers) -> Iterator[tuple[str, str]]:
+def _model_facts(report: dict[str, Any], layers: LayerRuns) -> Iterator[tuple[str, str]]:
     trained = report["trained_length"]
     checked = ", verified against its own code" if report["verified"] else ""
     yield "family", f"{report['model_type'] or 'not named'}{checked}"
@@ -77,7 +77,7 @@ def _model_facts(report: dict[str, Any], layers: Layers) -> Iterator[tuple[str, 
 
 
 def _scheme_facts(
-    scheme: AnyScheme, name: str, report: dict[str, Any], layers: Layers
+    scheme: Scheme, name: str, report: dict[str, Any], layers: LayerRuns
 ) -> Iterator[tuple[str, str]]:
     own, facts = report["schemes"][name], scheme._facts()
     fields, trained = own["scheme"], own["trained_length"]
@@ -89,7 +89,8 @@ def _scheme_facts(
     for key in ("scaling", "axes"):
         if fields.get(key):
             yield key, f"{fields[key]['type']}: {_parameters(fields[key])}"
-    # The report has these for a scaling at its full length, and the scheme for a short sequence.
+    # For a length-dependent scaling, `_facts` describes a short sequence. Show the report's values,
+    # which are for the full length.
     if "attention_factor" in own:
         facts["attention factor"] = f"{own['attention_factor']:.6g}"
     if own.get("wavelengths"):
@@ -119,7 +120,7 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= value < 1e15 else f"{value:.4g}"
 
 
-def _describe_layers(layers: list[str | None]) -> Layers:
+def _describe_layers(layers: list[str | None]) -> LayerRuns:
     """For each name, the layers that have it, as runs such as "0-4, 6-10"."""
     numbers: dict[str | None, list[int]] = {}
     for number, name in enumerate(layers):

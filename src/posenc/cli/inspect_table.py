@@ -49,10 +49,10 @@ def _headline(match: Match) -> str:
 def _facts(table: Tensor, match: Match) -> list[tuple[str, str]]:
     rounded = "" if match.rounded_to == table.dtype else f", rounded to {match.rounded_to}"
     facts = [("doubt", doubt) for doubt in match._doubts]
-    facts.append(("table", f"{_by(table.shape)} in {table.dtype}{rounded}"))
+    facts.append(("table", f"{_shape_text(table.shape)} in {table.dtype}{rounded}"))
     if scheme := match.scheme:
         if isinstance(match.size, tuple):
-            facts.append(("grid", _by(match.size)))
+            facts.append(("grid", _shape_text(match.size)))
         facts += [
             ("layout", f"{scheme.layout}: {scheme._facts()['columns']}"),
             ("base", f"{scheme.base:,.10g}, {'with' if scheme.endpoint else 'without'} endpoint"),
@@ -67,7 +67,7 @@ def _facts(table: Tensor, match: Match) -> list[tuple[str, str]]:
     return facts + [("note", note) for note in match.notes if note not in match._doubts]
 
 
-def _by(shape: tuple[int, ...]) -> str:
+def _shape_text(shape: tuple[int, ...]) -> str:
     return " x ".join(f"{size:,}" for size in shape)
 
 

@@ -88,7 +88,7 @@ def _integers(flag: str, text: str | None) -> list[int] | None:
     if text is None:
         return None
     try:
-        # A Japanese keyboard types the last two.
+        # Also accept the two commas that a Japanese keyboard types.
         return [int(entry) for entry in re.sub("[,，、]", " ", text).split()]
     except ValueError:
         raise InvalidValueError(

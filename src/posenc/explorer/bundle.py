@@ -1,6 +1,6 @@
-"""Joins the page's JavaScript modules into one script, since a single file cannot import.
+"""Joins the page's JavaScript modules into one script, since the page must be a single file.
 
-The modules keep to two forms: `import { a, b } from "./file.js";` and `export` before a
+The modules may use only two forms: `import { a, b } from "./file.js";`, and `export` before a
 top-level `function` or `const`.
 """
 
@@ -14,7 +14,7 @@ _EXPORT = re.compile(r"^export ((?:function|const) (\w+))", re.MULTILINE)
 
 
 def bundle(entry: str, read: Callable[[str], str]) -> str:
-    """`entry` and all that it imports, each in its own scope and after what it needs."""
+    """Join `entry` and all that it imports. Each module gets its own scope, after its imports."""
     sources: dict[str, str] = {}
     needs: dict[str, list[str]] = {}
     waiting = [entry]

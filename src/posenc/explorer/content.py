@@ -1,23 +1,24 @@
-"""The numbers that a page carries: all those that do not follow a slider."""
+"""The data that is embedded in the page. Values that depend on a slider are computed there."""
 
 from typing import Any
 
 import numpy as np
 
 from posenc import __version__
-from posenc.analysis.source import Source
+from posenc.analysis.source import SourceSchemes
 from posenc.explorer import spectra
 from posenc.schemes.alibi import ALiBi
 from posenc.schemes.t5 import T5Buckets
 
 _DIM = 32
 _MAX_WORDS = 12
-# The maps of the schemes show this many positions. The learned table is shorter, to show its end.
+# The heat maps of the schemes show this many positions. The learned table has fewer rows, so that
+# its end is visible.
 _WINDOW = 64
 _LEARNED_ROWS = 48
 
 
-def content(source: Source | None) -> dict[str, Any]:
+def content(source: SourceSchemes | None) -> dict[str, Any]:
     """JSON data: the attention `head`, the `spectra`, the `model`, and `facts` for the text."""
     head = _head()
     facts = {
@@ -32,7 +33,7 @@ def content(source: Source | None) -> dict[str, Any]:
 
 
 def _head() -> dict[str, Any]:
-    """One untrained attention head, and what each scheme needs to enter it."""
+    """The weights of one untrained attention head, and the values that each scheme adds to it."""
     # Unlike a Generator's, this stream is the same in every release of NumPy.
     random = np.random.RandomState(0)
 

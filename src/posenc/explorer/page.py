@@ -12,7 +12,7 @@ from typing import Any
 from posenc import _checks
 from posenc._errors import InvalidValueError
 from posenc._files import atomic_write, check_destination
-from posenc.analysis.source import Source, read_source
+from posenc.analysis.source import SourceSchemes, read_source
 from posenc.explorer.bundle import bundle
 from posenc.explorer.content import content
 
@@ -27,7 +27,10 @@ def write_page(
     tensor: str | None = None,
     lang: str | None = None,
 ) -> Path:
-    """Write the page for `source`, and return its real path. Without `lang`, browsers choose."""
+    """Write the page for `source`, and return the file's resolved path.
+
+    Without `lang`, the page starts in the browser's language.
+    """
     if lang is not None:
         _checks.choice("--lang", lang, LANGUAGES)
     if tensor is not None and source is None:
@@ -44,15 +47,16 @@ def write_page(
     return target
 
 
-def _render(source: Source | None, lang: str | None) -> str:
+def _render(source: SourceSchemes | None, lang: str | None) -> str:
     style = "\n".join(_read(f"style/{name}.css") for name in _STYLES)
     script = bundle("main.js", lambda name: _read(f"script/{name}"))
     text = {each: json.loads(_read(f"text/{each}.json")) for each in LANGUAGES}
     data = json.dumps({**content(source), "lang": lang, "text": text}, allow_nan=False)
-    # Without a "<", no name or note from a config can end the element that holds it.
+    # Escape "<", so that a name or note from a config cannot close the script element.
     data = data.replace("<", "\\u003c")
     parts = {
-        # The browser itself then refuses any request, and any script but this one.
+        # This Content Security Policy makes the browser block every request, and every other
+        # script.
         "policy": (
             "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; "
             f"style-src {_digest(style)}; script-src {_digest(script)}"

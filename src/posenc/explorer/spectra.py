@@ -1,27 +1,22 @@
 """What the page draws for each scheme of a model."""
 
 import math
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from posenc import scaling
 from posenc._errors import InvalidValueError
-from posenc.analysis.source import Source, at_full_length
-from posenc.schemes.alibi import ALiBi
-from posenc.schemes.base import Scheme
-from posenc.schemes.learned import Learned
+from posenc.analysis.source import SourceSchemes
+from posenc.schemes.base import Periodic, Scheme
 from posenc.schemes.rope import RoPE
 from posenc.schemes.sinusoidal import Sinusoidal
-from posenc.schemes.t5 import T5Buckets
 
 MAX_POINTS = 2**15
 
 Data = dict[str, Any]
 
 
-def of_source(source: Source) -> Data:
+def of_source(source: SourceSchemes) -> Data:
+    """The page's data for a source: facts about the `model`, and its `spectra`."""
     points = sum(_points(scheme) for scheme in source.schemes.values())
     if points > MAX_POINTS:
         raise InvalidValueError(
@@ -47,7 +42,7 @@ def examples() -> Data:
         "NTK": scaling.NTK(factor),
         "Linear": scaling.Linear(factor),
     }
-    source = Source(
+    source = SourceSchemes(
         name="",
         schemes={name: RoPE(128, scaling=way) for name, way in scalings.items()},
         trained_length=trained,
@@ -57,65 +52,65 @@ def examples() -> Data:
 
 
 def _points(scheme: Scheme | None) -> int:
-    if isinstance(scheme, (RoPE, Sinusoidal)):
+    """The number of pairs, heads or distances that the scheme's chart shows."""
+    if scheme is None:
+        return 0
+    if isinstance(scheme, Periodic):
+        # Computing the frequencies is slow for a scheme that is too wide to draw.
         return scheme.dim // 2
-    if isinstance(scheme, T5Buckets):
-        return 2 * scheme.max_distance
-    return scheme.num_heads if isinstance(scheme, ALiBi) else 0
+    chart = scheme._chart()
+    # The bucket of distance 0 is not counted.
+    return len(chart.values) - (chart.kind == "buckets")
 
 
-def _spectrum(source: Source, name: str) -> Data:
+def _spectrum(source: SourceSchemes, name: str) -> Data:
     """A chart's `kind` and `values`, and the `facts` to list beside it."""
     scheme = source.schemes[name]
     chart: Data
     facts: Data
-    if isinstance(scheme, (RoPE, Sinusoidal)):
-        chart, facts = _waves(scheme, *source.lengths(name))
-    elif isinstance(scheme, ALiBi):
-        chart = {"kind": "slopes", "values": scheme.slopes.tolist()}
-        facts = {"num_heads": scheme.num_heads}
-    elif isinstance(scheme, T5Buckets):
-        distances = np.arange(-scheme.max_distance, scheme.max_distance + 1)
-        chart = {"kind": "buckets", "values": scheme(distances).tolist()}
-        facts = {"num_buckets": scheme.num_buckets, "max_distance": scheme.max_distance}
-    elif isinstance(scheme, Learned):
-        chart, facts = {"kind": "table"}, {"size": scheme.size, "dim": scheme.dim}
-    else:
+    if scheme is None:
         chart, facts = {"kind": "unidentified"}, {}
+    elif isinstance(scheme, Periodic):
+        chart, facts = _wavelength_chart(scheme, *source.lengths(name))
+    else:
+        kind, values, facts = scheme._chart()
+        chart = {"kind": kind, "values": values} if values else {"kind": kind}
     facts = {"layers": source.layers.count(name), **facts}
     known = {fact: value for fact, value in facts.items() if value}
     call = None if scheme is None else scheme._call(qualified=True)
     return {"name": name, "call": call, "facts": known, **chart}
 
 
-def _waves(
-    scheme: RoPE | Sinusoidal, trained: int | None, extended: int | None
+def _wavelength_chart(
+    scheme: Periodic, trained: int | None, extended: int | None
 ) -> tuple[Data, Data]:
-    full = at_full_length(scheme, extended)
+    """The chart and the facts of a scheme that has wavelengths."""
+    full = scheme._at_full_length(extended)
     values = _wavelengths(full)
     chart: Data = {"kind": "wavelengths", "values": values}
     turning = sum(value is not None for value in values)
     facts = {"dim": full.dim, "pairs": turning, "base": full.base, "trained_length": trained}
     if full._axes is not None:
         chart["coordinates"] = full._axes._pair_coordinates()
-    scaled = isinstance(full, RoPE) and full.scaling is not None
-    unscaled = _wavelengths(replace(full, scaling=None)) if scaled else values
-    # The sliders show the textbook table, which lacks axial sections or an endpoint.
+    scaled = full != full._unscaled()
+    unscaled = _wavelengths(full._unscaled())
+    # "plain" says whether the page's sliders can show this scheme. They draw the textbook formula,
+    # which has no axial sections and no endpoint.
     chart["plain"] = unscaled == _wavelengths(Sinusoidal(2 * len(values), base=full.base))
     if scaled:
         short = _wavelengths(scheme)
-        # A scaling that only stops pairs has no "before" worth drawing.
+        # If a scaling only sets some frequencies to zero, the unscaled curve adds nothing.
         if any(new not in (None, old) for new, old in zip(values, unscaled, strict=True)):
             chart["unscaled"] = unscaled
         if short not in (unscaled, values):
             chart["short"] = short
         if extended != trained:
             facts["extended_length"] = extended
-        if full.attention_factor != 1:
-            facts["attention_factor"] = full.attention_factor
+        if full._gain != 1:
+            facts["attention_factor"] = full._gain
     return chart, facts
 
 
-def _wavelengths(scheme: RoPE | Sinusoidal) -> list[float | None]:
-    """JSON has no infinity, so a pair that does not turn is None."""
+def _wavelengths(scheme: Periodic) -> list[float | None]:
+    """The wavelengths, with None for a pair that does not turn, since JSON has no infinity."""
     return [value if math.isfinite(value) else None for value in scheme.wavelengths.tolist()]

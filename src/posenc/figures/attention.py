@@ -1,4 +1,4 @@
-"""A sentence and its reordering, through one head of self-attention."""
+"""The `word_order` figure: self-attention on a sentence, and on its words in another order."""
 
 import math
 
@@ -12,18 +12,20 @@ from posenc.figures.lettering import fixed, text_width
 from posenc.figures.style import BLUE, INK, MUTED, new_figure, styled, translator
 
 KEY_WIDTH, VALUE_WIDTH = 64, 6
-# The inches that a sentence may take as the title of a panel.
+# The greatest width, in inches, of a sentence that is used as a panel's title.
 _TITLE_ROOM = 2.8
 
 
 def head_weights(dim: int) -> tuple[Floats, Floats]:
-    """Fixed random projections, of variance 1/dim: one to queries and keys, and one to values.
+    """Fixed random projections of variance 1/dim: one for queries and keys, and one for values.
 
-    Queries and keys share theirs, so that a word attends most to itself and to those like it.
-    With two unrelated ones every word gets much the same average, and the rows look alike.
+    Queries and keys share a projection, so that a word attends most to itself and to similar words.
+    With separate ones, every word would get nearly the same average, and the rows would look alike.
     """
     width = KEY_WIDTH + VALUE_WIDTH
-    weights = words.noise("attention", dim * width).reshape(dim, width) * math.sqrt(3 / dim)
+    weights = words.hashed_uniform("attention", dim * width).reshape(dim, width) * math.sqrt(
+        3 / dim
+    )
     return weights[:, :KEY_WIDTH], weights[:, KEY_WIDTH:]
 
 
@@ -45,9 +47,17 @@ def word_order(
     base: float = 10000.0,
     lang: str = "en",
 ) -> Figure:
-    """Self-attention's outputs for two orders of the same words, without and with positions.
+    """Draw self-attention's outputs for two word orders, without and with positional encoding.
 
-    `reordered` has the words of `sentence` in another order. By default, two are exchanged.
+    Args:
+        sentence: Up to 40 words of English or Japanese. The default is an example in `lang`.
+        reordered: The same words in another order. By default, two words are swapped.
+        dim: The width of the encoding, from 2 to 8,192.
+        base: The base of the frequencies: above 1, and at most 10^12.
+        lang: The language of the labels, "en" or "ja".
+
+    Returns:
+        A matplotlib figure.
     """
     tr, encoding = translator(lang), limits.encoding(dim, base)
     default = tr("the dog chases the cat", "犬が猫を追う")
@@ -62,7 +72,7 @@ def word_order(
 
     height = max(0.32 * len(first), 1.4)
     figure = new_figure(
-        9.4 + 3 * word_labels.room_for(labels[0]),
+        9.4 + 3 * word_labels.label_width(labels[0]),
         3.8 + 2 * height,
         tr(
             "Without positions, self-attention cannot see word order",
@@ -76,7 +86,7 @@ def word_order(
             "埋め込みと重みは固定した乱数。"
             "線は同じ単語を結び、棒はその 2 つの出力の距離を示す。",
         )
-        + parts.setting(encoding, tr),
+        + parts.settings_note(encoding, tr),
     )
     headings = (
         tr(

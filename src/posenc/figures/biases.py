@@ -20,7 +20,16 @@ _MOST_NAMED_HEADS = 8
 
 @styled()
 def bias(*, num_heads: int = 8, length: int = 128, lang: str = "en") -> Figure:
-    """ALiBi's bias and T5's buckets, against distance and for every query and key."""
+    """Draw ALiBi's bias and T5's buckets, against distance and for every query and key.
+
+    Args:
+        num_heads: The number of ALiBi heads, from 1 to 256.
+        length: The number of query and key positions, from 2 to 2,048.
+        lang: The language of the labels, "en" or "ja".
+
+    Returns:
+        A matplotlib figure.
+    """
     tr = translator(lang)
     alibi = ALiBi(_checks.integer("num_heads", num_heads, 1, MAX_HEADS))
     length = _checks.integer("length", length, 2, MAX_LENGTH)
@@ -55,11 +64,11 @@ def bias(*, num_heads: int = 8, length: int = 128, lang: str = "en") -> Figure:
     steps.set_ylim(-1, t5.num_buckets)
     steps.set(title=tr("T5: the bucket of each distance", "T5：距離ごとのバケット"))
     steps.set_ylabel(tr("bucket", "バケット番号"))
-    parts.count_along(steps.yaxis, 2.6)
+    parts.integer_ticks(steps.yaxis, 2.6)
     for axes in (lines, steps):
         axes.set_xlabel(tr("key position − query position", "キーの位置 − クエリの位置"))
         axes.grid()
-        parts.count_along(axes.xaxis, 3.6)
+        parts.integer_ticks(axes.xaxis, 3.6)
 
     offsets = np.arange(length) - np.arange(length)[:, None]
     first = by_head[0][offsets + length - 1]
@@ -68,13 +77,13 @@ def bias(*, num_heads: int = 8, length: int = 128, lang: str = "en") -> Figure:
     matrix.set_title(tr("ALiBi: the bias of head 0", "ALiBi：ヘッド 0 のバイアス"))
     ends = -0.5, t5.num_buckets - 0.5
     image = parts.show_grid(buckets, t5(offsets), ends, _bucket_colors(t5.num_buckets))
-    parts.count_along(parts.add_colorbar(image, buckets, steps.get_ylabel(), 2.6).ax.yaxis, 2.6)
+    parts.integer_ticks(parts.add_colorbar(image, buckets, steps.get_ylabel(), 2.6).ax.yaxis, 2.6)
     buckets.set_title(tr("T5: the bucket of each score", "T5：各スコアのバケット"))
     for axes in (matrix, buckets):
         axes.set(xlabel=tr("key position", "キーの位置"))
         axes.set(ylabel=tr("query position", "クエリの位置"))
-        parts.count_along(axes.xaxis, 2.8)
-        parts.count_along(axes.yaxis, 2.6)
+        parts.integer_ticks(axes.xaxis, 2.8)
+        parts.integer_ticks(axes.yaxis, 2.6)
     return figure
 
 
@@ -88,7 +97,7 @@ def _bucket_colors(count: int) -> Colormap:
 def _draw_heads(
     axes: Axes, alibi: ALiBi, distances: np.ndarray, by_head: np.ndarray, tr: parts.Translate
 ) -> None:
-    """Steep heads are dark. The legend lists up to eight, in the order of the lines."""
+    """Draw a line for each head, darker for a steeper slope. The legend names up to eight."""
     order = np.argsort(alibi.slopes)
     named = set(np.linspace(0, len(order) - 1, _MOST_NAMED_HEADS).round())
     colors = colormaps["viridis"](np.linspace(0.85, 0, len(order)))

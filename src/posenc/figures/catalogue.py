@@ -1,4 +1,4 @@
-"""The figures by name, and the writing of one or all of them for the command line."""
+"""Looks up figures by name and chooses their files, for `posenc plot`."""
 
 import inspect
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from posenc._errors import InvalidValueError, PosencError
 from posenc.figures import saving
 from posenc.figures.style import LANGUAGES
 
-# In the order of a lesson.
+# In the order in which a lesson would show them.
 _NAMES = (
     *("concept", "word-order", "heatmap", "waves", "binary", "vectors", "clocks", "rotation"),
     *("similarity", "addition", "extrapolation", "spectrum", "bias", "precision"),
@@ -23,7 +23,7 @@ FIGURES: dict[str, Callable[..., Figure]] = {
 
 
 def destinations(name: str, output: str | None, suffix: str | None, lang: str) -> dict[str, Path]:
-    """The file of each figure that `name` stands for, checked before anything is drawn."""
+    """Map each figure that `name` selects to its file, and check that the files can be written."""
     name = _checks.choice("the figure", name.replace("_", "-"), [*FIGURES, "all"])
     _checks.choice("--lang", lang, LANGUAGES)
     if suffix is not None:
@@ -45,7 +45,7 @@ def destinations(name: str, output: str | None, suffix: str | None, lang: str) -
 
 
 def draw(names: list[str], options: dict[str, Any]) -> dict[str, Figure]:
-    """The figures, each with those of the options that it takes."""
+    """Draw the named figures, passing each one only the options that it takes."""
     takes = {name: list(inspect.signature(FIGURES[name]).parameters) for name in names}
     if "source" in options and "spectrum" not in names:
         raise InvalidValueError(

@@ -28,9 +28,18 @@ def waves(
     base: float = 10000.0,
     lang: str = "en",
 ) -> Figure:
-    """Single dimensions against position, each labelled with its wavelength.
+    """Draw single dimensions against position, each labelled with its wavelength.
 
-    By default the dimensions are 0, 20, 40 and 60 of 128, or the same shares of another width.
+    Args:
+        dimensions: The indices of 1 to 8 dimensions, one for each panel. The default is 0, 20, 40
+            and 60 at a width of 128, and the same fractions of any other width.
+        length: The number of positions.
+        dim: The width of the encoding, from 2 to 8,192.
+        base: The base of the frequencies: above 1, and at most 10^12.
+        lang: The language of the labels, "en" or "ja".
+
+    Returns:
+        A matplotlib figure.
     """
     tr, encoding = translator(lang), limits.encoding(dim, base)
     length = _checks.integer("length", length, 2, limits.MAX_POSITION)
@@ -64,9 +73,20 @@ def extrapolation(
     base: float = 10000.0,
     lang: str = "en",
 ) -> Figure:
-    """The trained range shaded, and the waves going on beyond it.
+    """Draw how single dimensions continue beyond the trained length, which is shaded.
 
-    Unless both are given, `length` is four times `trained_length`, which is 64 by default.
+    Args:
+        trained_length: The number of positions seen in training. The default is a quarter of
+            `length`, or 64 if that is not given either.
+        dimensions: The indices of 1 to 8 dimensions, with the same default as in `waves`.
+        length: The number of positions to draw, which must exceed `trained_length`. The default is
+            four times `trained_length`.
+        dim: The width of the encoding, from 2 to 8,192.
+        base: The base of the frequencies: above 1, and at most 10^12.
+        lang: The language of the labels, "en" or "ja".
+
+    Returns:
+        A matplotlib figure.
     """
     tr, encoding = translator(lang), limits.encoding(dim, base)
     trained, length = limits.lengths(trained_length, length, default=64, ratio=4)
@@ -113,7 +133,9 @@ def _panels(
             " A solid band is a wave too fast to draw.",
             "塗りつぶした帯は、細かすぎて描けない波を表す。",
         )
-    figure = new_figure(9, 2.1 + 1.15 * len(dimensions), title, note + parts.setting(encoding, tr))
+    figure = new_figure(
+        9, 2.1 + 1.15 * len(dimensions), title, note + parts.settings_note(encoding, tr)
+    )
     stack = figure.subplots(len(dimensions), sharex=True, squeeze=False)[:, 0]
     panels = list(zip(stack, dimensions, strict=True))
     for axes, dimension in panels:
@@ -128,17 +150,17 @@ def _panels(
         axes.set_ylabel(tr("value", "値"))
         axes.grid(axis="y")
     axes.set_xlabel(tr("position", "位置"))
-    parts.count_along(axes.xaxis, 8)
+    parts.integer_ticks(axes.xaxis, 8)
     return figure, panels
 
 
 def _draw_wave(
     axes: Axes, encoding: Sinusoidal, dimension: int, first: int, last: int, length: int, color: str
 ) -> Any:
-    """From position `first` to `last`, on an axis of `length` positions."""
+    """Draw one dimension from position `first` to `last`, on an axis of `length` positions."""
     wavelength = encoding.wavelengths[dimension // 2]
     if length > _MOST_TURNS * wavelength:
-        # Sampling it would draw a slower wave that is not there.
+        # Sampling so fast a wave would alias it to a slower one, so draw a solid band.
         return axes.fill_between([first, last], -1, 1, color=color, alpha=0.5, linewidth=0)
     samples = 100 + math.ceil(_SAMPLES_PER_TURN * (last - first) / wavelength)
     positions = np.linspace(first, last, samples)

@@ -1,4 +1,4 @@
-"""Pairs of dimensions as the hands of clocks: `clocks`, and a shift as a `rotation`."""
+"""The `clocks` and `rotation` figures, which draw each pair of dimensions as a clock hand."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,18 @@ def clocks(
     base: float = 10000.0,
     lang: str = "en",
 ) -> Figure:
-    """A row of clocks for each pair (by default the first four), and a column for each position."""
+    """Draw each pair as a clock hand, with a row for each pair and a column for each position.
+
+    Args:
+        positions: 1 to 16 positions.
+        pairs: The indices of 1 to 8 pairs. The default is the first four.
+        dim: The width of the encoding, from 2 to 8,192.
+        base: The base of the frequencies: above 1, and at most 10^12.
+        lang: The language of the labels, "en" or "ja".
+
+    Returns:
+        A matplotlib figure.
+    """
     tr, encoding = translator(lang), limits.encoding(dim, base)
     positions = limits.indices("positions", positions, 2 * limits.MAX_PANELS)
     pairs = _pairs(encoding, pairs, (0, 1, 2, 3))
@@ -44,7 +55,7 @@ def clocks(
             "ペア i の針は (sin, cos)、つまり次元 2i と 2i + 1 の値を指す。"
             "秒針・分針・時針のように、それぞれが一定の速さで回る。",
         )
-        + parts.setting(encoding, tr),
+        + parts.settings_note(encoding, tr),
     )
     axes = figure.subplots()
     for row, pair in enumerate(pairs):
@@ -74,7 +85,19 @@ def rotation(
     base: float = 10000.0,
     lang: str = "en",
 ) -> Figure:
-    """A shift turns a pair (by default pairs 1 and 3) through one angle, from any position."""
+    """Draw how a shift turns a pair through the same angle, whatever position it starts from.
+
+    Args:
+        shift: The number of positions to shift by, which may be negative.
+        positions: 1 to 8 starting positions, one for each column.
+        pairs: The indices of 1 to 8 pairs, one for each row. The default is pairs 1 and 3.
+        dim: The width of the encoding, from 2 to 8,192.
+        base: The base of the frequencies: above 1, and at most 10^12.
+        lang: The language of the labels, "en" or "ja".
+
+    Returns:
+        A matplotlib figure.
+    """
     tr, encoding = translator(lang), limits.encoding(dim, base)
     shift = _checks.integer("shift", shift, -limits.MAX_POSITION, limits.MAX_POSITION)
     positions = limits.indices("positions", positions, limits.MAX_PANELS)
@@ -99,7 +122,7 @@ def rotation(
             "そのため、どの位置 p の (sin, cos) も、同じ行列 M でずらした先の値に移る。",
         )
         + laps
-        + parts.setting(encoding, tr),
+        + parts.settings_note(encoding, tr),
     )
     grid = figure.subplots(
         len(pairs), len(positions) + 1, squeeze=False, width_ratios=[1] * len(positions) + [1.1]
@@ -133,7 +156,7 @@ def _pairs(encoding: Sinusoidal, pairs: Sequence[int] | None, default: Sequence[
 
 
 def _hands(encoding: Sinusoidal, positions: list[int]) -> Floats:
-    """Shape (positions, whole pairs, 2)."""
+    """The sine and cosine of each complete pair, in shape (positions, pairs, 2)."""
     rows: Floats = encoding(positions, dtype=np.float64)
     return rows[:, : encoding.dim // 2 * 2].reshape(len(positions), -1, 2)
 
@@ -148,7 +171,11 @@ def _signed(value: int) -> str:
 
 
 def _turn(axes: Axes, start: Floats, end: Floats, shift: int) -> float:
-    """Draw two hands, and return the degrees between them: measured, so that it could differ."""
+    """Draw two hands, and return the angle between them in degrees.
+
+    The angle is measured from the hands and not computed from the shift, so that the figure
+    demonstrates its claim.
+    """
     direction = -1 if shift < 0 else 1
     angle = direction * ((direction * (degrees(end) - degrees(start)) + 1e-9) % 360)
     draw_face(axes, (0, 0))

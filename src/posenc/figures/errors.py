@@ -18,11 +18,24 @@ _FEWEST_POSITIONS, _MOST_POSITIONS = 12, 64
 def precision(
     *, length: int = 10**8, dim: int = 128, base: float = 10000.0, lang: str = "en"
 ) -> Figure:
-    """The largest error in a row, at sampled positions below `length`, on logarithmic axes."""
+    """Draw the error of posenc and of the usual float32 snippet against position.
+
+    Each point is the largest error in one row. Both axes are logarithmic.
+
+    Args:
+        length: Positions are sampled from below this number, which must be at least 11.
+        dim: The width of the encoding, from 2 to 8,192.
+        base: The base of the frequencies: above 1, and at most 10^12.
+        lang: The language of the labels, "en" or "ja".
+
+    Returns:
+        A matplotlib figure.
+    """
     tr, encoding = translator(lang), limits.encoding(dim, base)
     length = _checks.integer("length", length, 11, _checks.MAX_POSITION)
     count = min(max(_PAIRS_IN_ALL // (dim // 2), _FEWEST_POSITIONS), _MOST_POSITIONS)
-    # Odd positions, since float32 holds a round number exactly for longer than it holds the rest.
+    # Use odd positions, because float32 holds even ones exactly up to larger values, which would
+    # hide its error.
     sampled = np.geomspace(1, length - 1, count).astype(np.int64) | 1
     positions = np.unique(np.minimum(sampled, length - 1))
     exact = reference.exact_rows(encoding, positions)
@@ -48,7 +61,7 @@ def precision(
             "posenc は先に 2π の整数倍を正確に取り除く。"
             "誤差の基準は、30 桁で計算して float64 に丸めた値（完全に一致した位置には点がない）。",
         )
-        + parts.setting(encoding, tr),
+        + parts.settings_note(encoding, tr),
     )
     axes = figure.subplots()
     axes.set(xscale="log", yscale="log", xlim=(1, length))
@@ -61,8 +74,8 @@ def precision(
         axes.plot(positions, shown, color=color, marker=marker, markersize=3.5, label=label)
     axes.set(xlabel=tr("position", "位置"), ylim=(None, 10))
     axes.set_ylabel(tr("largest absolute error in the row", "絶対誤差（全次元での最大値）"))
-    parts.powers_along(axes.xaxis)
-    parts.powers_along(axes.yaxis)
+    parts.log_ticks(axes.xaxis)
+    parts.log_ticks(axes.yaxis)
     axes.grid()
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), labelspacing=1.2)
     return figure

@@ -1,4 +1,4 @@
-"""Fonts that travel with the package, and text that they may not cover."""
+"""The fonts that are installed with the package, and fallbacks for characters that they lack."""
 
 import functools
 import importlib.util
@@ -25,7 +25,10 @@ def register() -> None:
 
 
 def families_for(text: str) -> tuple[list[str], set[str]]:
-    """Our families, then the installed ones that `text` also needs; and what no font has."""
+    """Return the font families to draw `text` with, and the characters that no font has.
+
+    The families are our own, followed by any other installed ones that the text needs.
+    """
     register()
     families, missing = list(FAMILIES), set(text) - {"\n"}
     for family in FAMILIES:
@@ -45,6 +48,6 @@ def _covered(path: str, characters: Iterable[str]) -> set[str]:
     try:
         font = ft2font.FT2Font(str(path))
     except (OSError, RuntimeError):
-        # matplotlib's list of fonts outlives the files in it.
+        # matplotlib's font cache can list files that no longer exist.
         return set()
     return {character for character in characters if font.get_char_index(ord(character))}

@@ -18,7 +18,17 @@ _MOST_WRITTEN_ROWS = 32
 def heatmap(
     *, length: int = 100, dim: int = 128, base: float = 10000.0, lang: str = "en"
 ) -> Figure:
-    """Every value of the table, position by dimension."""
+    """Draw the whole table as a heat map, with a row for each position.
+
+    Args:
+        length: The number of positions. `length` × `dim` can be at most 2^23.
+        dim: The width of the encoding, from 2 to 8,192.
+        base: The base of the frequencies: above 1, and at most 10^12.
+        lang: The language of the labels, "en" or "ja".
+
+    Returns:
+        A matplotlib figure.
+    """
     tr, encoding = translator(lang), limits.encoding(dim, base)
     table = encoding.table(limits.rows(length, dim), dtype=np.float32)
     shortest, longest = (number(value) for value in encoding.wavelengths[[0, -1]])
@@ -36,20 +46,30 @@ def heatmap(
             "The sinusoidal encoding: one row for each position",
             "正弦波位置エンコーディング：1 行が 1 つの位置を表す",
         ),
-        note + parts.blending(table.shape, tr) + parts.setting(encoding, tr),
+        note + parts.blending_note(table.shape, tr) + parts.settings_note(encoding, tr),
     )
     axes = figure.subplots()
     image = parts.show_grid(axes, table)
     axes.set(xlabel=tr("dimension", "次元"), ylabel=tr("position", "位置"))
-    parts.count_along(axes.xaxis, 7)
-    parts.count_along(axes.yaxis, 4.4)
+    parts.integer_ticks(axes.xaxis, 7)
+    parts.integer_ticks(axes.yaxis, 4.4)
     parts.add_colorbar(image, axes, tr("value", "値"), 4.4).set_ticks([-1, -0.5, 0, 0.5, 1])
     return figure
 
 
 @styled()
 def binary(*, length: int = 16, dim: int = 32, base: float = 10000.0, lang: str = "en") -> Figure:
-    """A binary counter beside the first eight dimensions."""
+    """Draw a binary counter beside the first eight dimensions of the encoding.
+
+    Args:
+        length: The number of positions. For up to 32, each value is written in its cell.
+        dim: The width of the encoding, from 2 to 8,192.
+        base: The base of the frequencies: above 1, and at most 10^12.
+        lang: The language of the labels, "en" or "ja".
+
+    Returns:
+        A matplotlib figure.
+    """
     tr, encoding = translator(lang), limits.encoding(dim, base)
     table = encoding.table(limits.rows(length, dim), dtype=np.float64)[:, :8]
     count = (int(length) - 1).bit_length()
@@ -69,8 +89,8 @@ def binary(*, length: int = 16, dim: int = 32, base: float = 10000.0, lang: str 
             "どちらも左の列ほど速く、右の列ほどゆっくり変化し、その組み合わせで位置が決まる。"
             "2 進数は最下位ビットを左に置いている。",
         )
-        + parts.blending(table.shape, tr)
-        + parts.setting(encoding, tr),
+        + parts.blending_note(table.shape, tr)
+        + parts.settings_note(encoding, tr),
     )
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=[1, 2.2])
     counter = parts.show_grid(left, bits, (-0.15, 1.2), "Greys")
@@ -79,7 +99,7 @@ def binary(*, length: int = 16, dim: int = 32, base: float = 10000.0, lang: str 
         left.set_xticks(range(count), [f"{bit}\n{2 << bit}" for bit in range(count)])
         left.set_xlabel(tr("bit, and its period", "ビット（下段は周期）"))
     else:
-        parts.count_along(left.xaxis, 2.2)
+        parts.integer_ticks(left.xaxis, 2.2)
         left.set_xlabel(tr("bit", "ビット"))
     image = parts.show_grid(right, table)
     _label_pairs(right, table.shape[1], encoding.wavelengths)
@@ -90,7 +110,7 @@ def binary(*, length: int = 16, dim: int = 32, base: float = 10000.0, lang: str 
         parts.write_cells(right, image)
         left.set_yticks(range(length))
     else:
-        parts.count_along(left.yaxis, height)
+        parts.integer_ticks(left.yaxis, height)
     parts.add_colorbar(image, right, tr("value", "値"), height).set_ticks([-1, 0, 1])
     return figure
 
@@ -112,7 +132,17 @@ def vectors(
     base: float = 10000.0,
     lang: str = "en",
 ) -> Figure:
-    """The first twelve dimensions of a few positions, as bars with their values."""
+    """Draw the first twelve dimensions of a few positions, as bars labelled with their values.
+
+    Args:
+        positions: 1 to 16 positions, one for each panel.
+        dim: The width of the encoding, from 2 to 8,192.
+        base: The base of the frequencies: above 1, and at most 10^12.
+        lang: The language of the labels, "en" or "ja".
+
+    Returns:
+        A matplotlib figure.
+    """
     tr, encoding = translator(lang), limits.encoding(dim, base)
     positions = limits.indices("positions", positions, 2 * limits.MAX_PANELS)
     rows = encoding(positions, dtype=np.float64)[:, :12]
@@ -126,7 +156,7 @@ def vectors(
             "次元は 2 つずつペアになっていて、同じ角度の sin と cos。"
             "角度は位置とともに進み、先頭のペアほど速い。",
         )
-        + parts.setting(encoding, tr),
+        + parts.settings_note(encoding, tr),
     )
     panels = figure.subplots(len(positions), sharex=True, squeeze=False)[:, 0]
     columns = np.arange(rows.shape[1])

@@ -1,4 +1,4 @@
-"""Numbers and sentences as they are set in a figure."""
+"""Formats numbers, and measures and wraps text, for the figures."""
 
 import functools
 import math
@@ -14,14 +14,15 @@ _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 # or before closing punctuation.
 _STEM = r"[!-~¡-\u2fff]{1,40}|[ァ-ー]{1,20}[ぁ-ゖ]{0,8}|[一-鿿]{1,8}[ぁ-ゖ]{0,8}|[ぁ-ゖ]{1,8}|."
 _WORD = rf"[（「]?(?:{_STEM})[、。）」っゃゅょ：]*"
-# A number keeps its counter, as in "30 桁", and a Latin word its particle.
+# Do not break between a number and its Japanese counter word, as in "30 桁", or between a Latin
+# word and its particle.
 _GLUE = r"\xa0|(?<=\d) (?=[ぁ-鿿])| (?=[ぁ-ゖ])"
 _PIECE = re.compile(rf"{_WORD}(?:(?:{_GLUE}){_WORD}){{0,8}} *")
 _MEASURING_DPI = 200
 
 
 def number(value: float) -> str:
-    """A magnitude, to three digits or its whole part: 6.28, 471, 54,410, 1.2×10⁻⁷."""
+    """Format a magnitude with three digits, or as an integer: 6.28, 471, 54,410, 1.2×10⁻⁷."""
     if value == 0 or not math.isfinite(value):
         return "∞" if value else "0"
     if not 1e-3 <= value < 1e7:
@@ -36,12 +37,12 @@ def scientific(value: float) -> str:
 
 
 def fixed(value: float, places: int = 2) -> str:
-    """`places` decimals, with a true minus sign, and none on zero."""
+    """Format with `places` decimals and a typographic minus sign. Zero never gets a sign."""
     return f"{value:z.{places}f}".replace("-", "−")
 
 
-def legible(text: str, most: int) -> str:
-    """Someone else's text in at most `most` characters, with what no font can draw spelled out."""
+def printable(text: str, most: int) -> str:
+    """Shorten a user's text to `most` characters, and escape those that no font can draw."""
     if len(text) > most:
         text = f"{text[: most // 2]}…{text[len(text) - (most - 1) // 2 :]}"
     missing = fonts.families_for(text)[1]
@@ -52,7 +53,7 @@ def legible(text: str, most: int) -> str:
 
 
 def text_width(text: str, size: float) -> float:
-    """In inches, at a font size in points."""
+    """The width of `text` in inches, at a font size in points."""
     font = FontProperties(family=fonts.families_for(text)[0], size=size)
     width = _renderer().get_text_width_height_descent(text, font, ismath=False)[0]
     return float(width) / _MEASURING_DPI
@@ -79,7 +80,7 @@ def _advance(piece: str) -> float:
 
 @functools.lru_cache(4096)
 def _character_advance(character: str) -> float:
-    """Inches per point of size, with room for the hinting of small sizes."""
+    """A character's width in inches per point of font size, plus a margin for hinting."""
     return 1.03 * (text_width(f"|{character}|", 20) - text_width("||", 20)) / 20
 
 

@@ -1,4 +1,4 @@
-"""Checks of the options that several figures share, and the sizes past which none is legible."""
+"""Checks the options that several figures share, and limits sizes to what can be drawn legibly."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ def encoding(dim: int, base: float) -> Sinusoidal:
 
 
 def rows(length: int, dim: int) -> int:
-    """`length`, for a figure that computes that many whole rows."""
+    """Check `length` for a figure that computes that many whole rows of width `dim`."""
     length = _checks.integer("length", length, 2, MAX_POSITION)
     if length * dim > MAX_CELLS:
         raise InvalidValueError(
@@ -33,7 +33,7 @@ def rows(length: int, dim: int) -> int:
 def lengths(
     trained: int | None, length: int | None, *, default: int, ratio: int
 ) -> tuple[int, int]:
-    """A trained length and a longer one. One that is not given follows from the other."""
+    """Check a trained length and a longer one. If one is missing, derive it using `ratio`."""
     if length is not None:
         length = _checks.integer("length", length, 3, MAX_POSITION)
     if trained is None:
@@ -47,7 +47,7 @@ def lengths(
 
 
 def indices(name: str, values: Any, most: int, highest: int = MAX_POSITION) -> list[int]:
-    """One to `most` integers from 0 to `highest`."""
+    """Check that `values` holds 1 to `most` integers, each from 0 to `highest`."""
     if isinstance(values, range):
         # A range may be far too long to list.
         values = values[: most + 1]

@@ -17,19 +17,19 @@ from posenc.schemes.sinusoidal import Sinusoidal
 
 Translate = Callable[[str, str], str]
 
-# The rows and columns that still get a pixel each in a saved figure.
+# The most rows and columns that get at least one pixel each in a saved figure.
 _MOST_ROWS, _MOST_COLUMNS = 640, 1024
 
 
-def setting(encoding: Sinusoidal, tr: Translate) -> str:
-    """The width and the base, as the last sentence of a note."""
+def settings_note(encoding: Sinusoidal, tr: Translate) -> str:
+    """A sentence that gives the width and the base, for the end of a figure's note."""
     dim, base = encoding.dim, f"{encoding.base:,.13g}"
     english, japanese = f"Width {dim:,}, base {base}.", f"次元数 {dim:,}、基数 {base}。"
     return tr(" ", "") + tr(english, japanese).replace(" ", "\N{NO-BREAK SPACE}")
 
 
-def count_along(axis: Axis, room: float) -> None:
-    """Ticks at whole numbers, as many as have space on an axis of about `room` inches."""
+def integer_ticks(axis: Axis, room: float) -> None:
+    """Put ticks at integers, as many as fit on an axis that is about `room` inches long."""
     longest = max(len(f"{end:,.0f}") for end in axis.get_view_interval())
     each = 0.3 + 0.09 * longest if axis.axis_name == "x" else 0.4  # type: ignore[attr-defined]
     bins = int(min(max(room / each, 1), 10))
@@ -37,8 +37,8 @@ def count_along(axis: Axis, room: float) -> None:
     axis.set_major_formatter(FuncFormatter(_whole_tick))
 
 
-def powers_along(axis: Axis) -> None:
-    """Ticks for a logarithmic axis, in plain text."""
+def log_ticks(axis: Axis) -> None:
+    """Put ticks at powers of ten, labelled in plain text."""
     axis.set_major_locator(LogLocator(numticks=10))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(_power_tick))
@@ -56,7 +56,7 @@ def _power_tick(value: float, _: int | None) -> str:
 def show_grid(
     axes: Axes, values: Any, ends: tuple[float, float] = (-1, 1), cmap: str | Colormap = DIVERGING
 ) -> AxesImage:
-    """A cell for each value, on a colour scale that runs between `ends`."""
+    """Draw a cell for each value, on a colour scale that runs between `ends`."""
     height, width = values.shape
     axes.spines[:].set_visible(True)
     extent = (-0.5, width - 0.5, height - 0.5, -0.5)
@@ -72,8 +72,8 @@ def show_grid(
     return image
 
 
-def blending(shape: tuple[int, ...], tr: Translate) -> str:
-    """A sentence for the note where `show_grid` mixes colours, to ones that no scale has."""
+def blending_note(shape: tuple[int, ...], tr: Translate) -> str:
+    """A sentence that warns of mixed colours, if `show_grid` has to shrink a grid of this shape."""
     if shape[0] <= _MOST_ROWS and shape[1] <= _MOST_COLUMNS:
         return ""
     return tr(
@@ -91,16 +91,16 @@ def write_cells(axes: Axes, image: AxesImage, places: int = 2, size: float = 9) 
         color = INK if luminance[row, column] > 0.2 else "white"
         text = axes.text(column, row, fixed(value, places), ha="center", va="center")
         text.set(color=color, size=size, in_layout=False)
-    rule_rows(axes, len(values))
+    separate_rows(axes, len(values))
     between = np.arange(1, values.shape[1]) - 0.5
     axes.vlines(between, *axes.get_ylim(), color="white", linewidth=1.2)
 
 
-def rule_rows(axes: Axes, count: int) -> None:
+def separate_rows(axes: Axes, count: int) -> None:
     """White lines between the rows of a grid."""
     axes.hlines(np.arange(1, count) - 0.5, *axes.get_xlim(), color="white", linewidth=1.2)
 
 
 def add_colorbar(image: AxesImage, axes: Any, label: str, height: float) -> Any:
-    """A scale to the right of `axes`, of one thickness whatever their `height` in inches."""
+    """Add a colour bar right of `axes`. Their `height`, in inches, keeps its width constant."""
     return axes.figure.colorbar(image, ax=axes, label=label, pad=0.015, aspect=height / 0.14)

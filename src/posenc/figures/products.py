@@ -22,11 +22,23 @@ def similarity(
     base: float = 10000.0,
     lang: str = "en",
 ) -> Figure:
-    """The inner product of each position with its neighbours, at `length` distances from 0."""
+    """Draw the inner products between positions, to show that they depend only on distance.
+
+    Args:
+        positions: 1 to 7 positions, one for each curve.
+        length: The number of distances to draw, counted from 0.
+        dim: The width of the encoding, from 2 to 8,192.
+        base: The base of the frequencies: above 1, and at most 10^12.
+        lang: The language of the labels, "en" or "ja".
+
+    Returns:
+        A matplotlib figure.
+    """
     tr, encoding = translator(lang), limits.encoding(dim, base)
     positions = limits.indices("positions", positions, len(COLORS))
     length = limits.rows(length, dim)
-    # Real products of rows, not `encoding.similarity`: that the curves agree is the point.
+    # Multiply actual rows instead of calling `encoding.similarity`, because the figure is meant to
+    # show that the curves agree.
     curves = []
     for position in positions:
         first = max(position - length + 1, 0)
@@ -54,14 +66,14 @@ def similarity(
             "横軸を距離にすると曲線は重なり（右）、"
             f"その差は最大でも {gap}（丸め誤差）。",
         )
-    figure = new_figure(10, 4.8, title, note + parts.setting(encoding, tr))
+    figure = new_figure(10, 4.8, title, note + parts.settings_note(encoding, tr))
     left, right = figure.subplots(1, 2, sharey=True)
     count = len(positions)
     for i, (position, (others, products)) in enumerate(zip(positions, curves, strict=True)):
         look: dict[str, Any] = {"color": COLORS[i], "marker": MARKERS[i], "markersize": 7}
         peak, label = [len(others) - length], f"p = {position:,}"
         left.plot(others, products, markevery=peak, linewidth=1.5, label=label, **look)
-        # The curves take turns along one line, dash by dash and mark by mark, so none is hidden.
+        # The curves coincide, so their dashes and markers are staggered to keep each one visible.
         every = max(length // _MARKS, count)
         marks = list(range(i * every // count, length, every))
         dashes = (-2 * i % (2 * count), (2, 2 * count - 2)) if i else "-"
@@ -76,5 +88,5 @@ def similarity(
     right.legend(handles=list(left.lines), loc="upper left", bbox_to_anchor=(1, 1))
     for axes in (left, right):
         axes.grid()
-        parts.count_along(axes.xaxis, 3.6)
+        parts.integer_ticks(axes.xaxis, 3.6)
     return figure

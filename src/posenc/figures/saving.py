@@ -1,4 +1,4 @@
-"""Figures as files."""
+"""Writes figures to files."""
 
 import io
 import os
@@ -11,7 +11,7 @@ from posenc._errors import InvalidValueError
 from posenc._files import atomic_write, check_destination
 from posenc.figures.style import styled
 
-# Without a date, the same figure is the same file.
+# Dates are left out, so that the same figure always gives the same bytes.
 _METADATA: dict[str, dict[str, Any]] = {
     "png": {},
     "svg": {"Date": None},
@@ -30,9 +30,10 @@ def check_path(path: str | os.PathLike[str]) -> str:
 
 
 def save(figure: Figure, path: str | os.PathLike[str]) -> None:
-    """Write a PNG (200 dots per inch), an SVG or a PDF, by the suffix, whole or not at all."""
+    """Write a figure atomically. The suffix selects PNG (at 200 dots per inch), SVG or PDF."""
     suffix = check_path(path)
-    # Drawn in memory, because a write that fails inside matplotlib's PDF writer breaks it.
+    # Render into memory first, because matplotlib's PDF writer does not recover from a failed
+    # write.
     drawn = io.BytesIO()
     with styled():
         figure.savefig(drawn, format=suffix, metadata=_METADATA[suffix])

@@ -8,14 +8,13 @@ from matplotlib.figure import Figure
 
 from posenc import _checks, scaling
 from posenc._errors import InvalidValueError
-from posenc.analysis.source import Source, at_full_length, read_source
+from posenc.analysis.source import SourceSchemes, read_source
 from posenc.figures import limits
-from posenc.figures.lettering import legible, number
-from posenc.figures.spectrum_panels import Row, Waves, draw_rows
+from posenc.figures.lettering import number, printable
+from posenc.figures.spectrum_panels import PanelRow, draw_rows
 from posenc.figures.style import styled, translator
-from posenc.schemes.alibi import ALiBi
+from posenc.schemes.base import Periodic
 from posenc.schemes.rope import RoPE
-from posenc.schemes.t5 import T5Buckets
 
 
 @styled()
@@ -29,11 +28,24 @@ def spectrum(
     length: int | None = None,
     lang: str = "en",
 ) -> Figure:
-    """The wavelengths of a source's RoPE or sinusoidal encoding, before and after its scaling.
+    """Draw the wavelength of each pair, before and after any scaling.
 
-    `source` is a scheme, anything that `read_config` reads or returns, or a table's file, in which
-    `tensor` may name a table or scheme. Without one, four scalings stretch RoPE(`dim`, `base`) from
-    `trained_length` to `length`: by default RoPE(128), from 4,096 to eight times that.
+    Without a source, the figure compares four scalings of one RoPE. `dim`, `base`, `trained_length`
+    and `length` describe that example, and cannot be combined with a source.
+
+    Args:
+        source: A RoPE or sinusoidal scheme, anything that `read_config` reads or returns, or the
+            path of a file of tables.
+        tensor: The name of the one table or scheme to draw, if `source` is a path or a hub id.
+        dim: The width of the example's heads. The default is 128.
+        base: The example's base. The default is 10,000.
+        trained_length: The example's length before scaling. The default is an eighth of `length`,
+            or 4,096 if that is not given either.
+        length: The example's length after scaling. The default is eight times `trained_length`.
+        lang: The language of the labels, "en" or "ja".
+
+    Returns:
+        A matplotlib figure.
     """
     tr = translator(lang)
     example = {"dim": dim, "base": base, "trained_length": trained_length, "length": length}
@@ -49,13 +61,16 @@ def spectrum(
             f"RoPE を {times} 倍の長さに引き伸ばす 4 つの方法",
         )
         return draw_rows(
-            title, "", [Row("", _four_ways(rope, trained, extended), trained, extended)], tr
+            title,
+            "",
+            [PanelRow("", _four_scalings(rope, trained, extended), trained, extended)],
+            tr,
         )
     for name, value in example.items():
         if value is not None:
             raise InvalidValueError(f"{name} is {value}, but the source sets it; leave one out")
     read = read_source(source, tensor)
-    name = legible(read.name, 60)
+    name = printable(read.name, 60)
     title = tr(f"Wavelengths of {name}", f"{name} の波長") if name else tr("Wavelengths", "波長")
     caveat = ""
     if not read.verified:
@@ -66,24 +81,26 @@ def spectrum(
     return draw_rows(title, caveat, _rows_of(read), tr)
 
 
-def _rows_of(source: Source) -> list[Row]:
+def _rows_of(source: SourceSchemes) -> list[PanelRow]:
     rows = []
     for name, scheme in source.schemes.items():
-        if isinstance(scheme, Waves):
+        if isinstance(scheme, Periodic):
             trained, extended = source.lengths(name)
-            scheme = _drawable(at_full_length(scheme, extended))
-            rows.append(Row(name, [scheme], trained, extended))
+            scheme = _drawable(scheme._at_full_length(extended))
+            rows.append(PanelRow(name, [scheme], trained, extended))
     if len(rows) > limits.MAX_PANELS:
         raise InvalidValueError(
             f"{source.name} has {len(rows):,} schemes, and a figure has room for "
             f"{limits.MAX_PANELS}; name one with tensor, as in --tensor {rows[0].name}"
         )
     if not rows:
-        raise InvalidValueError(f"{source.name or 'source'} has no wavelengths: {_why(source)}")
+        raise InvalidValueError(
+            f"{source.name or 'source'} has no wavelengths: {_why_no_wavelengths(source)}"
+        )
     return rows
 
 
-def _drawable(scheme: Waves) -> Waves:
+def _drawable(scheme: Periodic) -> Periodic:
     turning = [length for length in scheme.wavelengths if math.isfinite(length)]
     if not turning or not 1e-100 < min(turning) <= max(turning) < 1e100:
         raise InvalidValueError(
@@ -93,9 +110,12 @@ def _drawable(scheme: Waves) -> Waves:
     return scheme
 
 
-def _why(source: Source) -> str:
-    if any(isinstance(scheme, (ALiBi, T5Buckets)) for scheme in source.schemes.values()):
+def _why_no_wavelengths(source: SourceSchemes) -> str:
+    known = [scheme for scheme in source.schemes.values() if scheme is not None]
+    if any(scheme._acts_on == "scores" for scheme in known):
         return "it adds a bias to the attention scores; the figure for that is bias"
+    if fixed := [scheme for scheme in known if not scheme._has_weights]:
+        return f"it is {fixed[0]._noun}, not RoPE or sinusoidal"
     if source.schemes:
         return "its positions are learned, not RoPE or sinusoidal"
     if not source.understood:
@@ -103,7 +123,7 @@ def _why(source: Source) -> str:
     return "no positional encoding is in it"
 
 
-def _four_ways(rope: RoPE, trained: int, extended: int) -> list[Waves]:
+def _four_scalings(rope: RoPE, trained: int, extended: int) -> list[Periodic]:
     factor = extended / trained
     scalings = (
         scaling.Linear(factor),

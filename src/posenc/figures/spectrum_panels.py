@@ -1,6 +1,5 @@
 """The panels of `spectrum`: the wavelengths, and beside them how far each is stretched."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,26 +10,25 @@ from posenc import scaling
 from posenc._arrays import Floats
 from posenc.checkpoints.model import MAIN
 from posenc.figures import fonts, parts
-from posenc.figures.lettering import legible
+from posenc.figures.lettering import printable
 from posenc.figures.style import COLORS, INK, MARKERS, MUTED, new_figure
-from posenc.schemes.rope import RoPE
-from posenc.schemes.sinusoidal import Sinusoidal
+from posenc.schemes.base import Periodic
 
-Waves = RoPE | Sinusoidal
+_JAPANESE_NOUNS = {"sinusoidal": "正弦波"}
 
 
-class Row(NamedTuple):
-    """Schemes that differ only in their scaling."""
+class PanelRow(NamedTuple):
+    """One row of panels. It shows schemes that differ only in their scaling."""
 
     name: str
-    schemes: list[Waves]
+    schemes: list[Periodic]
     trained: int | None
     extended: int | None
 
 
-def draw_rows(title: str, caveat: str, rows: list[Row], tr: parts.Translate) -> Figure:
+def draw_rows(title: str, caveat: str, rows: list[PanelRow], tr: parts.Translate) -> Figure:
     stretched = any(
-        np.any((scheme.frequencies != 0) & (scheme.frequencies != _unscaled(scheme).frequencies))
+        np.any((scheme.frequencies != 0) & (scheme.frequencies != scheme._unscaled().frequencies))
         for row in rows
         for scheme in row.schemes
     )
@@ -56,25 +54,21 @@ def draw_rows(title: str, caveat: str, rows: list[Row], tr: parts.Translate) -> 
             if length:
                 label = f"{label}\n{length:,}"
                 panels[0].axhline(length, color=INK, linestyle=dashes, linewidth=1, label=label)
-        # Whole decades, so that the axis has at least two labels.
+        # Extend the axis to whole powers of ten, so that it has at least two labels.
         low, high = np.log10(panels[0].dataLim.intervaly)
         panels[0].set_ylim(10 ** np.floor(low - 0.05), 10 ** np.ceil(high + 0.05))
         heading = _describe(schemes[0], tr)
         if name not in ("", MAIN):
-            heading = f"{legible(name, 44)}\n{heading}"
+            heading = f"{printable(name, 44)}\n{heading}"
         panels[0].set_title(heading, size=10.5, family=fonts.families_for(heading)[0])
         entries = panels[0].get_legend_handles_labels()
         panels[-1].legend(*entries, loc="upper left", bbox_to_anchor=(1, 1), labelspacing=0.8)
     return figure
 
 
-def _unscaled(scheme: Waves) -> Waves:
-    return replace(scheme, scaling=None) if isinstance(scheme, RoPE) else scheme
-
-
-def _draw_schemes(panels: Any, schemes: list[Waves], tr: parts.Translate) -> None:
-    before = _unscaled(schemes[0]).wavelengths
-    if _unscaled(schemes[0]) != schemes[0]:
+def _draw_schemes(panels: Any, schemes: list[Periodic], tr: parts.Translate) -> None:
+    before = schemes[0]._unscaled().wavelengths
+    if schemes[0]._unscaled() != schemes[0]:
         plain = tr("before scaling", "スケーリング前")
         panels[0].plot(before, color=MUTED, linestyle="--", linewidth=1.3, zorder=3, label=plain)
     for i, scheme in enumerate(schemes):
@@ -83,7 +77,7 @@ def _draw_schemes(panels: Any, schemes: list[Waves], tr: parts.Translate) -> Non
         for axes in panels[1:]:
             _plot(axes, after / before, i, len(schemes))
     panels[0].set(yscale="log", ylabel=tr("wavelength, in positions", "波長（位置の数）"))
-    parts.powers_along(panels[0].yaxis)
+    parts.log_ticks(panels[0].yaxis)
     for axes in panels[1:]:
         axes.set_title(tr("how far each pair is stretched", "各ペアの引き伸ばし率"), size=10.5)
         axes.set_ylabel(tr("wavelength after ÷ before", "波長の比（後 ÷ 前）"))
@@ -91,7 +85,7 @@ def _draw_schemes(panels: Any, schemes: list[Waves], tr: parts.Translate) -> Non
     for axes in panels:
         margin = 0.5 + 0.02 * len(before)
         axes.set(xlabel=tr("pair", "ペア"), xlim=(-margin, len(before) - 1 + margin))
-        parts.count_along(axes.xaxis, 3.4)
+        parts.integer_ticks(axes.xaxis, 3.4)
         axes.grid()
 
 
@@ -108,7 +102,7 @@ def _plot(axes: Axes, values: Floats, i: int, count: int, label: str | None = No
     )
 
 
-def _name(scheme: Waves, tr: parts.Translate) -> str:
+def _name(scheme: Periodic, tr: parts.Translate) -> str:
     way = getattr(scheme, "scaling", None)
     lines = [type(way).__name__ if way else tr("no scaling", "スケーリングなし")]
     if isinstance(way, scaling.DynamicNTK):
@@ -118,8 +112,8 @@ def _name(scheme: Waves, tr: parts.Translate) -> str:
     return "\n".join(lines)
 
 
-def _describe(scheme: Waves, tr: parts.Translate) -> str:
-    kind = "RoPE" if isinstance(scheme, RoPE) else tr("sinusoidal", "正弦波")
+def _describe(scheme: Periodic, tr: parts.Translate) -> str:
+    kind = tr(scheme._noun, _JAPANESE_NOUNS.get(scheme._noun, scheme._noun))
     pairs, base = len(scheme.frequencies), f"{scheme.base:,.13g}"
     counted = f"{pairs:,} pair" + "s" * (pairs != 1)
     if scheme._axes is not None:

@@ -74,14 +74,14 @@ class Plate(Figure):
 
 @contextlib.contextmanager
 def styled() -> Iterator[None]:
-    """Our settings in place of the caller's, for a block or as a decorator."""
+    """Use our matplotlib settings instead of the caller's, in a `with` block or as a decorator."""
     with _SETTINGS_LOCK, matplotlib.style.context(["default", _SETTINGS]):
         fonts.register()
         yield
 
 
 def translator(lang: str) -> Callable[[str, str], str]:
-    """A function that takes a phrase in English and in Japanese, and returns that of `lang`."""
+    """Return a function that takes a phrase in English and Japanese, and picks that of `lang`."""
     index = LANGUAGES.index(_checks.choice("lang", lang, LANGUAGES))
     return lambda english, japanese: (english, japanese)[index]
 

@@ -16,7 +16,17 @@ _SHOWN = 4
 def concept(
     *, sentence: str | None = None, dim: int = 4, base: float = 10000.0, lang: str = "en"
 ) -> Figure:
-    """Word embedding + positional encoding = input, with the numbers of four dimensions."""
+    """Draw word embedding + positional encoding = input, with the values of four dimensions.
+
+    Args:
+        sentence: Up to 40 words of English or Japanese. The default is an example in `lang`.
+        dim: The width of the encoding, from 2 to 8,192.
+        base: The base of the frequencies: above 1, and at most 10^12.
+        lang: The language of the labels, "en" or "ja".
+
+    Returns:
+        A matplotlib figure.
+    """
     tr, encoding = translator(lang), limits.encoding(dim, base)
     default = tr("the dog chases the cat", "犬が猫を追う")
     note = tr(
@@ -43,7 +53,17 @@ def concept(
 def addition(
     *, sentence: str | None = None, dim: int = 32, base: float = 10000.0, lang: str = "en"
 ) -> Figure:
-    """The embeddings of a sentence, the encoding and their sum, on one colour scale."""
+    """Draw a sentence's embeddings, the positional encoding and their sum, on one colour scale.
+
+    Args:
+        sentence: Up to 40 words of English or Japanese. The default is an example in `lang`.
+        dim: The width of the encoding, from 2 to 8,192.
+        base: The base of the frequencies: above 1, and at most 10^12.
+        lang: The language of the labels, "en" or "ja".
+
+    Returns:
+        A matplotlib figure.
+    """
     tr, encoding = translator(lang), limits.encoding(dim, base)
     default = tr(
         "the dog chases the cat and the cat chases the mouse", "犬が猫を追い、猫が鼠を追う"
@@ -60,8 +80,8 @@ def addition(
     tokens = words.split(default if sentence is None else sentence)
     figure, panels = _sum(tokens, encoding, dim, 0.28, title, note, tr)
     for axes, _ in panels:
-        parts.rule_rows(axes, len(tokens))
-        parts.count_along(axes.xaxis, 2.2)
+        parts.separate_rows(axes, len(tokens))
+        parts.integer_ticks(axes.xaxis, 2.2)
     axes, image = panels[-1]
     scale = parts.add_colorbar(image, axes, tr("value", "値"), max(0.28 * len(tokens), 1.2))
     scale.set_ticks([-2, -1, 0, 1, 2])
@@ -86,8 +106,8 @@ def _sum(
         ),
         tr("input to the model", "モデルへの入力"): encoding.add(embeddings),
     }
-    size = 9.2 + word_labels.room_for(labels), 2 + max(row_height * len(tokens), 1.2)
-    figure = new_figure(*size, title, note + parts.setting(encoding, tr))
+    size = 9.2 + word_labels.label_width(labels), 2 + max(row_height * len(tokens), 1.2)
+    figure = new_figure(*size, title, note + parts.settings_note(encoding, tr))
     cells = figure.subplots(1, 5, width_ratios=[1, 0.08, 1, 0.08, 1])
     panels = []
     for axes, (name, values) in zip(cells[::2], terms.items(), strict=True):

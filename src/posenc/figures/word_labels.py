@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 
 from posenc._errors import InvalidValueError
 from posenc.figures import fonts, words
-from posenc.figures.lettering import legible, text_width
+from posenc.figures.lettering import printable, text_width
 
 _SIZE = 11
 _LONGEST_WORD = 20
@@ -18,11 +18,11 @@ def labels_for(tokens: list[str]) -> list[str]:
             f"no font that matplotlib knows has {missing[0]!r}, which is in the sentence; install "
             "one that does, such as a Noto font, and delete matplotlib's font cache"
         )
-    return [legible(word, _LONGEST_WORD) for word in tokens]
+    return [printable(word, _LONGEST_WORD) for word in tokens]
 
 
 def quoted(labels: list[str]) -> str:
-    """The words as a sentence again.
+    """Join the words into a sentence in quotation marks.
 
     >>> quoted(["猫", "が", "犬", "を", "追う"]), quoted(["cats", "chase", "dogs"])
     ('「猫が犬を追う」', '“cats chase dogs”')
@@ -32,8 +32,8 @@ def quoted(labels: list[str]) -> str:
     return "“" + " ".join(labels) + "”"
 
 
-def room_for(labels: list[str]) -> float:
-    """The inches that the widest label takes."""
+def label_width(labels: list[str]) -> float:
+    """The width of the widest label, in inches."""
     return max(text_width(label, _SIZE) for label in labels)
 
 

@@ -1,4 +1,4 @@
-"""Sentences as words, and a stand-in embedding for each word."""
+"""Splits sentences into words, and gives each word a stand-in embedding."""
 
 import functools
 import hashlib
@@ -29,7 +29,7 @@ _WHOLE = re.compile(
     "(?:[こそあど]の|こと|もの|とても|いつも|ども|ひと|あと|っと|なに|こんにちは|こんばんは"
     f"|^でも|[{_HAN}][んい]で)$"
 )
-# Where a phrase goes on after a particle: 犬が|猫, を|おう, 花子に|りんごを.
+# Places to split a phrase after a particle: 犬が|猫, を|おう, 花子に|りんごを.
 _INSIDE = re.compile(
     f"(?<=[^ ][がをはにへでの])(?=[{_KATAKANA}{_HAN}A-Za-z0-9])|(?<=を)(?=.)"
     f"|(?<=[{_KATAKANA}{_HAN}]{{2}}[はに])(?=[{_HIRAGANA}]{{2,}}を)"
@@ -52,7 +52,7 @@ def split(sentence: str, name: str = "sentence") -> list[str]:
         )
     sentence = unicodedata.normalize("NFC", sentence)
     words = _PUNCTUATION.sub(" ", sentence).split()
-    # Whoever puts spaces into Japanese has chosen the words already.
+    # If Japanese text has spaces, its writer has already split it into words.
     if not re.search(rf"{_JAPANESE}\s+{_JAPANESE}", sentence):
         has_kana = bool(re.search(f"[{_HIRAGANA}{_KATAKANA}]", sentence))
         words = [word for run in words for word in _unspaced(run, has_kana)]
@@ -80,7 +80,7 @@ def _unspaced(run: str, has_kana: bool) -> list[str]:
         ending = None if whole else _ENDING.fullmatch(part)
         words += ending.groups() if ending else [part]
     if words[1:] and re.fullmatch(_PARTICLES, words[0]) and re.match(f"[{_HIRAGANA}]", words[1]):
-        # Nothing begins with a particle: this is the に of にわとり.
+        # No sentence begins with a particle, so this is part of a word, as に is of にわとり.
         words[:2] = [words[0] + words[1]]
     return words
 
@@ -91,7 +91,7 @@ def _phrase_parser() -> Any:
 
 
 def swapped(words: list[str]) -> list[str]:
-    """The sentence with two different words exchanged: if it can, its subject and its object."""
+    """Swap two different words of a sentence, preferably its subject and its object."""
     places = range(len(words))
     content = [i for i in places if not _FUNCTION_WORD.fullmatch(words[i].casefold())]
     nouns = [i for i in content if re.fullmatch(_PARTICLES, "".join(words[i + 1 : i + 2]))]
@@ -133,10 +133,10 @@ def embed(words: list[str], dim: int) -> Floats:
 
     The values have two decimals, so that a sum printed to two decimals adds up.
     """
-    return np.array([noise(word.casefold(), dim) for word in words]).round(2)
+    return np.array([hashed_uniform(word.casefold(), dim) for word in words]).round(2)
 
 
-def noise(seed: str, count: int) -> Floats:
-    """Uniform values in [−1, 1). A hash, unlike NumPy's generators, never changes by version."""
+def hashed_uniform(seed: str, count: int) -> Floats:
+    """Uniform values in [−1, 1), from a hash, so that they never change with NumPy's version."""
     digest = hashlib.shake_128(seed.encode(errors="backslashreplace")).digest(2 * count)
     return np.frombuffer(digest, "<i2").astype(np.float64) / 2**15

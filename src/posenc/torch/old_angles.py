@@ -1,9 +1,9 @@
-"""Checkpoints that stored frequencies, as `inv_freq`, or tables of their cosines and sines."""
+"""Loads checkpoints that store frequencies, such as `inv_freq`, or cosine and sine tables."""
 
 import contextlib
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,15 +14,25 @@ from posenc._arrays import Floats
 from posenc._errors import InvalidValueError, PosencError
 from posenc.analysis.identify.noise import UNIT, Noise
 from posenc.analysis.rounding import round_to
+from posenc.schemes.base import Periodic
 from posenc.schemes.rope import RoPE
-from posenc.schemes.sinusoidal import LAYOUTS, Sinusoidal
-from posenc.torch.old_keys import Tensors, has_rows, old_tensors, to_delete
-from posenc.torch.rotary import RotaryEmbedding
-from posenc.torch.sinusoidal import PositionalEncoding
+from posenc.schemes.sinusoidal import LAYOUTS
+from posenc.torch.old_keys import (
+    LoadingModule,
+    RotaryModule,
+    SinusoidalModule,
+    Tensors,
+    has_rows,
+    old_tensors,
+    to_delete,
+)
 
 _NAME = re.compile(r"freq|theta|div_term|(^|_)(cos|sin)(ines?)?($|_)", re.IGNORECASE)
 # The spacing of float16's smallest values.
 _SUBNORMAL = 2.0**-24
+
+# Sets of keyword arguments for `dataclasses.replace`.
+Changes = list[dict[str, Any]]
 
 
 class _Stored(NamedTuple):
@@ -32,38 +42,66 @@ class _Stored(NamedTuple):
     unit: float  # the relative error of the format that holds them
 
 
-def drop_old_angles(module: RotaryEmbedding, state_dict: dict[str, Any], prefix: str) -> None:
-    """Remove the stored frequencies and tables, once they are known to be the module's."""
+class _ModuleKind(NamedTuple):
+    """What differs between the checks for the two modules."""
+
+    name: str
+    # From the module's scheme and the number of stored rows: the schemes whose values are accepted.
+    stored_forms: Callable[[Any, int], list[Periodic]]
+    # From the module's scheme and the number of stored pairs: the other settings worth trying.
+    changes: Callable[[Any, int], Changes]
+
+
+def _rope_forms(rope: RoPE, rows: int) -> list[Periodic]:
+    """A checkpoint may hold the scaled values, or those from before the model was extended."""
+    return [rope, rope.for_length(rows), rope._unscaled()] if rope.scaling else [rope]
+
+
+def _rope_changes(rope: RoPE, pairs: int) -> Changes:
+    width = {"dim": max(rope.dim, 2 * pairs), "rotary_dim": 2 * pairs}
+    return [{}, width, *({**width, "layout": layout} for layout in LAYOUTS)]
+
+
+_ROTARY = _ModuleKind("RotaryEmbedding", _rope_forms, _rope_changes)
+_SINUSOIDAL = _ModuleKind(
+    "PositionalEncoding", lambda scheme, _: [scheme], lambda _, pairs: [{}, {"dim": 2 * pairs}]
+)
+
+
+def drop_old_angles(module: RotaryModule, state_dict: dict[str, Any], prefix: str) -> None:
+    """Check that the stored frequencies and tables match the module, and then remove them."""
     scheme = module.scheme
     found = _frequencies(module, state_dict, prefix)
-    # The rows of a grid's table do not say what positions they are.
+    # A grid's table cannot be checked, because the positions of its rows are unknown.
     if scheme.axes is None:
         for key, tensor in old_tensors(module, state_dict, prefix).items():
-            if has_rows(tensor) and (_NAME.search(key.removeprefix(prefix)) or _turns(tensor)):
+            if has_rows(tensor) and (
+                _NAME.search(key.removeprefix(prefix)) or _looks_like_angles(tensor)
+            ):
                 found[key] = tensor
     options = "" if module.seq_axis == -2 else f", seq_axis={module.seq_axis}"
-    _check(found, scheme, "RotaryEmbedding", options)
+    _check(found, scheme, _ROTARY, options)
     for key in found:
         del state_dict[key]
 
 
 def check_frequencies(
-    module: PositionalEncoding, state_dict: dict[str, Any], prefix: str
+    module: SinusoidalModule, state_dict: dict[str, Any], prefix: str
 ) -> list[str]:
-    """The keys of the stored frequencies, once they are known to be the module's."""
+    """Check that the stored frequencies match the module, and return their keys."""
     found = _frequencies(module, state_dict, prefix)
-    _check(found, module.scheme, "PositionalEncoding", module._options())
+    _check(found, module.scheme, _SINUSOIDAL, module._options())
     return list(found)
 
 
-def _turns(table: torch.Tensor) -> bool:
-    """Whether all columns start alike and then part, as the pairs do from position 0."""
+def _looks_like_angles(table: torch.Tensor) -> bool:
+    """Whether the first row is constant and the last is not, as in angles from position 0."""
     rows = _parts(table)[0]
     return not rows.is_meta and len(rows[0].unique()) == 1 < len(rows[-1].unique())
 
 
-def _frequencies(module: torch.nn.Module, state_dict: dict[str, Any], prefix: str) -> Tensors:
-    """The vectors with a name of frequencies, or that fall from 1 as frequencies do."""
+def _frequencies(module: LoadingModule, state_dict: dict[str, Any], prefix: str) -> Tensors:
+    """The stored vectors that are named like frequencies, or that decrease from 1 like them."""
 
     def falls(vector: torch.Tensor) -> bool:
         return not vector.is_meta and bool(vector[0] == 1 and (vector.diff() < 0).all())
@@ -76,18 +114,20 @@ def _frequencies(module: torch.nn.Module, state_dict: dict[str, Any], prefix: st
     }
 
 
-def _check(found: Tensors, scheme: RoPE | Sinusoidal, name: str, options: str) -> None:
-    """Refuse tensors that are not those of `scheme`, and say what module they belong to."""
+def _check(found: Tensors, scheme: Periodic, kind: _ModuleKind, options: str) -> None:
+    """Raise if the tensors do not match `scheme`. The error names a module that would match."""
     stored = {
         key: [_as_stored(part) for part in _parts(tensor)]
         for key, tensor in found.items()
         if not tensor.is_meta
     }
-    wrong = [key for key, parts in stored.items() if not _agree(parts, scheme)]
+    wrong = [key for key, parts in stored.items() if not _agree(parts, scheme, kind)]
     if not wrong:
         return
     parts = [part for parts in stored.values() for part in parts]
-    fitting = next((each for each in _guesses(parts, scheme) if _agree(parts, each)), None)
+    fitting = next(
+        (each for each in _guesses(parts, scheme, kind) if _agree(parts, each, kind)), None
+    )
     ignore = f"to use this module's values all the same, {to_delete(wrong)}"
     if fitting is None:
         raise InvalidValueError(
@@ -97,12 +137,12 @@ def _check(found: Tensors, scheme: RoPE | Sinusoidal, name: str, options: str) -
     raise InvalidValueError(
         f"the checkpoint's {wrong[0]} belongs to {fitting}, but this module computes {scheme}; "
         f"{ignore}; to keep the model as it was trained, build it as "
-        f"{name}({fitting._call(qualified=True)}{options})"
+        f"{kind.name}({fitting._call(qualified=True)}{options})"
     )
 
 
 def _parts(tensor: torch.Tensor) -> list[torch.Tensor]:
-    """A vector, a table, or the cosines and the sines of a table that holds both."""
+    """Split a tensor that holds both cosines and sines. Any other gives one vector or table."""
     if not has_rows(tensor):
         return [tensor.ravel()]
     tensor = (
@@ -120,24 +160,22 @@ def _as_stored(tensor: torch.Tensor) -> _Stored:
     return _Stored(values, UNIT[next(coarse, "float32")])
 
 
-def _agree(parts: list[_Stored], scheme: RoPE | Sinusoidal) -> bool:
-    """Whether all are the scheme's, with its scaling or from before it was extended."""
-    schemes = [scheme]
-    if isinstance(scheme, RoPE) and scheme.scaling:
-        longest = max(len(part.values) if part.values.ndim > 1 else 1 for part in parts)
-        schemes += [scheme.for_length(longest), replace(scheme, scaling=None)]
-    return all(any(_holds(part, each) for each in schemes) for part in parts)
+def _agree(parts: list[_Stored], scheme: Periodic, kind: _ModuleKind) -> bool:
+    """Whether each part holds the values of the scheme, in one of the forms it can be stored in."""
+    longest = max(len(part.values) if part.values.ndim > 1 else 1 for part in parts)
+    forms = kind.stored_forms(scheme, longest)
+    return all(any(_holds(part, form) for form in forms) for part in parts)
 
 
-def _holds(stored: _Stored, scheme: RoPE | Sinusoidal) -> bool:
-    """Whether storage and float32 arithmetic explain all that the values are off by."""
+def _holds(stored: _Stored, scheme: Periodic) -> bool:
+    """Whether the values are the scheme's, within the errors of float32 and of their storage."""
     values, unit = stored
     frequencies, columns = scheme.frequencies, values.shape[-1]
     if columns == 2 * len(frequencies):
-        # A column for each channel, which also shows how the channels are paired.
+        # There is a column for each channel, so the layout is checked too.
         frequencies = (np.tile if scheme.layout == "half" else np.repeat)(frequencies, 2)
     drift = Noise(0, "float32").drift(frequencies)
-    if values.ndim == 1 and scheme.axes and len(frequencies) % columns == 0:
+    if values.ndim == 1 and scheme._axes and len(frequencies) % columns == 0:
         values = np.tile(values, len(frequencies) // columns)  # The axes share one vector.
     if values.shape[-1] != len(frequencies):
         return False
@@ -149,33 +187,32 @@ def _holds(stored: _Stored, scheme: RoPE | Sinusoidal) -> bool:
         return near(frequencies, drift)
     positions = np.arange(len(values))[:, None]
     angles, slack = positions * frequencies, positions * drift
-    gain = scheme.attention_factor if isinstance(scheme, RoPE) else scheme.gain
-    waves = (gain * wave(angles) for wave in (np.cos, np.sin))
-    slack_of_waves = gain * (slack + 8 * UNIT["float32"])
-    return near(angles, slack) or any(near(exact, slack_of_waves) for exact in waves)
+    gain = scheme._gain
+    sinusoids = (gain * function(angles) for function in (np.cos, np.sin))
+    sinusoid_slack = gain * (slack + 8 * UNIT["float32"])
+    return near(angles, slack) or any(near(exact, sinusoid_slack) for exact in sinusoids)
 
 
-def _guesses(parts: list[_Stored], scheme: RoPE | Sinusoidal) -> Iterator[RoPE | Sinusoidal]:
+def _guesses(parts: list[_Stored], scheme: Periodic, kind: _ModuleKind) -> Iterator[Periodic]:
     """Schemes like this one with the width and base that the values suggest, roundest first."""
     for values, _ in parts:
         # In a table of sines or angles, the row of position 1 gives the frequencies.
         rows = [values] if values.ndim == 1 else [np.arcsin(values[1].clip(-1, 1)), values[1]]
         for row in rows if values.ndim == 1 or not values[0].any() else ():
-            speeds = np.unique(row[row > 0])[::-1]
-            pairs = len(speeds)
+            frequencies = np.unique(row[row > 0])[::-1]
+            pairs = len(frequencies)
             with np.errstate(all="ignore"):
                 bases = [
-                    (speeds[0] / speeds[i]) ** (pairs / i) for i in (pairs - 1, 1) if 0 < i < pairs
+                    (frequencies[0] / frequencies[i]) ** (pairs / i)
+                    for i in (pairs - 1, 1)
+                    if 0 < i < pairs
                 ]
+            changes = kind.changes(scheme, pairs)
             for digits, base in itertools.product(range(7), bases):
-                yield from _variants(scheme, pairs, float(f"{base:.{digits}e}"))
+                yield from _variants(scheme, float(f"{base:.{digits}e}"), changes)
 
 
-def _variants(scheme: RoPE | Sinusoidal, pairs: int, base: float) -> Iterator[RoPE | Sinusoidal]:
-    changes: list[dict[str, Any]] = [{}, {"dim": 2 * pairs}]
-    if isinstance(scheme, RoPE):
-        width = {"dim": max(scheme.dim, 2 * pairs), "rotary_dim": 2 * pairs}
-        changes = [{}, width, *({**width, "layout": layout} for layout in LAYOUTS)]
+def _variants(scheme: Periodic, base: float, changes: Changes) -> Iterator[Periodic]:
     for change in changes:
         with contextlib.suppress(PosencError):
             yield replace(scheme, base=base, **change)

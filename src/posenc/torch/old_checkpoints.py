@@ -1,4 +1,4 @@
-"""Checkpoints of the pasted `PositionalEncoding` class, which stored its table as a buffer."""
+"""Loads checkpoints of the commonly pasted `PositionalEncoding`, which stores its table."""
 
 import math
 import warnings
@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from posenc._errors import InvalidValueError
+from posenc.analysis.diff.settings import settings_of
 from posenc.analysis.identify import Match, identify
 from posenc.analysis.identify.grid import grid_shape
 from posenc.analysis.identify.noise import HALF, WIDE
@@ -16,12 +17,11 @@ from posenc.analysis.identify.search import take_sample
 from posenc.analysis.identify.verify import verify
 from posenc.schemes.sinusoidal import Sinusoidal
 from posenc.torch.old_angles import check_frequencies
-from posenc.torch.old_keys import old_tables, to_delete
-from posenc.torch.sinusoidal import PositionalEncoding
+from posenc.torch.old_keys import SinusoidalModule, old_tables, to_delete
 
 
-def drop_old_table(module: PositionalEncoding, state_dict: dict[str, Any], prefix: str) -> None:
-    """Remove the stored table and frequencies, once they are known to be the module's."""
+def drop_old_table(module: SinusoidalModule, state_dict: dict[str, Any], prefix: str) -> None:
+    """Check that the stored table and frequencies match the module, and then remove them."""
     tables = old_tables(module, state_dict, prefix)
     for key, table in tables.items():
         _check(key, table, module)
@@ -31,7 +31,7 @@ def drop_old_table(module: PositionalEncoding, state_dict: dict[str, Any], prefi
 
 
 def _warn_of_axis(label: str, shape: tuple[int, ...], batch_first: bool) -> None:
-    # No error, since the caller may have changed the order of x's axes too.
+    # This is only a warning, because the caller may have changed the order of x's axes too.
     if len(shape) == 3 and shape[batch_first] == 1 and shape[not batch_first] > 1:
         order = "(length, batch, width)" if batch_first else "(batch, length, width)"
         warnings.warn(
@@ -41,35 +41,35 @@ def _warn_of_axis(label: str, shape: tuple[int, ...], batch_first: bool) -> None
         )
 
 
-def _check(key: str, table: torch.Tensor, module: PositionalEncoding) -> None:
+def _check(key: str, table: torch.Tensor, module: SinusoidalModule) -> None:
     label, scheme, shape = f"the checkpoint's {key}", module.scheme, tuple(table.shape)
     if shape[-1] != scheme.dim:
-        way_out = _replacement(key, table, module)[1]
+        advice = _replacement(key, table, module)[1]
         if shape[-2] == scheme.dim:
             entry = f"state_dict[{key!r}]"
-            way_out = f"if its width comes first, move it with {entry} = {entry}.mT"
+            advice = f"if its width comes first, move it with {entry} = {entry}.mT"
         raise InvalidValueError(
-            f"{label} has shape {shape}, but this module has width {scheme.dim}; {way_out}"
+            f"{label} has shape {shape}, but this module has width {scheme.dim}; {advice}"
         )
-    if not table.is_meta and table.numel() and not _follows(as_rows(table, label), scheme):
-        found, way_out = _replacement(key, table, module)
-        raise InvalidValueError(f"{label} {found}, but this module computes {scheme}; {way_out}")
+    if not table.is_meta and table.numel() and not _matches(as_rows(table, label), scheme):
+        found, advice = _replacement(key, table, module)
+        raise InvalidValueError(f"{label} {found}, but this module computes {scheme}; {advice}")
 
 
-def _follows(rows: Rows, scheme: Sinusoidal) -> bool:
-    """Whether storage and the float32 snippet's drift explain all that the values are off by."""
+def _matches(rows: Rows, scheme: Sinusoidal) -> bool:
+    """Whether the rows are the scheme's, within the errors of float32 and of their storage."""
     step = take_sample(rows)[1].step
     grid = grid_shape(rows, step) if scheme.axes else None
     if len(grid or rows.axes) != (scheme._axes._count() if scheme._axes else 1) or (
         scheme.axes and not grid
     ):
         return False
-    verdict = verify(rows, scheme, 0, step, WIDE, grid)
-    return verdict.first_wrong is None and not verdict.zero_rows
+    verification = verify(rows, scheme, 0, step, WIDE, grid)
+    return verification.first_wrong is None and not verification.zero_rows
 
 
-def _replacement(key: str, table: torch.Tensor, module: PositionalEncoding) -> tuple[str, str]:
-    """What the table is, and the module that loads it."""
+def _replacement(key: str, table: torch.Tensor, module: SinusoidalModule) -> tuple[str, str]:
+    """Return a description of the table, and advice on which module would load it."""
     size = f"{max(math.prod(table.shape[:-1]), 1)}, {max(table.shape[-1], 1)}"
     keep = (
         "to keep the model as it was trained, build it as "
@@ -82,12 +82,12 @@ def _replacement(key: str, table: torch.Tensor, module: PositionalEncoding) -> t
     found = _describe(match)
     if match.scheme is not None and isinstance(match.start, int):
         scheme = replace(match.scheme, offset=match.scheme.offset + match.start)
-        if scheme.dim == rows.dim and _follows(rows, scheme):
+        if scheme.dim == rows.dim and _matches(rows, scheme):
             call = scheme._call(qualified=True)
             if match.preset and not match.start:
                 call = f"posenc.presets.{match.preset}({scheme.dim})"
             return found, f"build it as PositionalEncoding({call}{module._options()})"
-    if match.scheme == module.scheme and not match.start:
+    if settings_of(match.scheme) == settings_of(module.scheme) and not match.start:
         return found, f"to accept the exact values, {to_delete([key])}; {keep}"
     return found, keep
 

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Difference:
+    """A setting in which A and B differ, how it differs, and what to change in B."""
+
     setting: str
     cause: str
     fix: str
 
 
-# A string is a note: worth saying, and no difference in how positions are encoded.
+# A string is a note: something worth saying that does not change how positions are encoded.
 Finding = Difference | str
 
 
@@ -26,12 +28,14 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Report:
+class DiffReport:
+    """The result of `diff`. Its fields are also the keys of the command's JSON output."""
+
     comparisons: tuple[Comparison, ...]
     notes: tuple[str, ...]
-    # What keeps each reading from being verified.
+    # The reasons why posenc's description of A or B is not verified.
     doubts: tuple[str, ...] = ()
-    # Why finding no difference would not show that A and B are the same.
+    # If set, the reason why A and B may differ even though no difference was found.
     cannot_tell: str | None = None
 
     @property

@@ -1,4 +1,4 @@
-"""What two models differ in beyond their schemes, and what their readings cannot tell."""
+"""Differences between two models that lie outside their schemes."""
 
 import math
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def compare_models(a: ModelPositions, b: ModelPositions) -> Iterator[Difference]
             if other._others or not in_tower:
                 owner = f"a tower of {has}" if in_tower else has
                 yield Difference("trait", f"{owner} {trait}, and {lacks} does not", _SAME_MODEL)
-    # Models of one depth are compared layer by layer.
+    # Models with the same number of layers are compared layer by layer, in `pairing`.
     first, second = a.layers, b.layers
     if first and second and len(first) != len(second) and (None in first) != (None in second):
         cause = (
@@ -37,7 +37,10 @@ def compare_models(a: ModelPositions, b: ModelPositions) -> Iterator[Difference]
 
 
 def cannot_tell(a: ModelPositions | None, b: ModelPositions | None) -> str | None:
-    """Why equal readings would not show equal models. None stands for a table or a preset."""
+    """The reason why two models may differ even if their schemes are equal, or None.
+
+    An argument is None for a table or a preset.
+    """
     unsure = [
         letter for letter, model in zip("AB", (a, b), strict=True) if model and not model.verified
     ]

@@ -18,8 +18,8 @@ def compare_parts(a: Part, b: Part) -> Iterator[Finding]:
     yield from (f"{letter}: {doubt}" for letter in matches for doubt in matches[letter]._doubts)
     a, b = _likeliest(a), _likeliest(b)
     if isinstance(a.scheme, Sinusoidal) and isinstance(b.scheme, Sinusoidal):
-        is_open = any(match._likeliest for match in matches.values())
-        yield from compare_sinusoids(a, b, a.scheme, b.scheme, is_open=is_open)
+        is_ambiguous = any(match._likeliest for match in matches.values())
+        yield from compare_sinusoids(a, b, a.scheme, b.scheme, is_ambiguous=is_ambiguous)
         for letter, match in matches.items():
             if match._mistake and a.scheme != b.scheme:
                 yield f"{letter}: {match._mistake}"
@@ -28,7 +28,7 @@ def compare_parts(a: Part, b: Part) -> Iterator[Finding]:
     elif a.scheme is None or b.scheme is None:
         yield _kinds_differ(a, b)
     elif isinstance(a.scheme, Learned) and isinstance(b.scheme, Learned):
-        # A table's numbers do not show the row at which its model begins to read.
+        # A table's values do not show which row its model uses for position 0.
         offset = {} if not (a.table or b.table) else {"offset": 0}
         yield from compare_schemes(replace(a.scheme, **offset), replace(b.scheme, **offset))
         yield "a config gives only the shape of a learned table; --tensor compares the weights"
@@ -37,7 +37,7 @@ def compare_parts(a: Part, b: Part) -> Iterator[Finding]:
 
 
 def _likeliest(part: Part) -> Part:
-    """A table that fits several schemes, as the roundest of them."""
+    """If a table fits several schemes, give it the one with the roundest settings."""
     if not (part.table and (match := part.table.match._likeliest)):
         return part
     match = replace(match, _transposed=part.table.transposed)
@@ -45,7 +45,7 @@ def _likeliest(part: Part) -> Part:
 
 
 def _rows(part: Part, other: Part) -> Rows | None:
-    """A part's numbers. A scheme gives as many rows as the other part has."""
+    """The values of a part, if it has any. A formula gives as many rows as the other part has."""
     scheme = part.scheme
     if part.table or not other.table or not isinstance(scheme, Sinusoidal) or scheme.axes:
         return part.table.rows if part.table else None
@@ -59,7 +59,7 @@ def _by_values(a: Part, b: Part, first: Rows, second: Rows) -> Iterator[Finding]
         yield _kinds_differ(a, b)
     is_formula = any(isinstance(part.scheme, Sinusoidal) for part in (a, b))
     for one in found:
-        # A formula serves any length.
+        # A formula works at any length, so a different length is only a note.
         is_length = isinstance(one, Difference) and one.setting == "size"
         yield one.cause if isinstance(one, Difference) and is_length and is_formula else one
     for letter, part in (("A", a), ("B", b)):

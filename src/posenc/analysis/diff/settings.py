@@ -1,4 +1,4 @@
-"""The differences between two schemes. Settings that give the same numbers are the same."""
+"""The differences between two schemes. Settings that give the same values count as equal."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -9,41 +9,44 @@ import numpy as np
 from posenc._arrays import Floats
 from posenc._value import Value
 from posenc.analysis.diff.findings import Difference, Finding
-from posenc.checkpoints.model import AnyScheme
-from posenc.schemes.alibi import ALiBi
+from posenc.schemes.base import Scheme
 from posenc.schemes.learned import Learned
 from posenc.schemes.rope import RoPE
 from posenc.schemes.sinusoidal import Sinusoidal
-from posenc.schemes.t5 import T5Buckets
 
 # GGUF files keep their settings in float32.
 _CLOSE = 1e-6
 
-_KINDS = {
-    Sinusoidal: "sinusoidal",
-    Learned: "learned",
-    RoPE: "RoPE",
-    ALiBi: "ALiBi",
-    T5Buckets: "a T5 bias",
-}
 _RETRAIN = "no setting makes up for this: check that both are the same model"
 
 
-def kind_of(scheme: AnyScheme | None) -> str:
-    return "of no known convention" if scheme is None else _KINDS[type(scheme)]
+def kind_of(scheme: Scheme | None) -> str:
+    """The words that complete "A is …" for this scheme."""
+    return "of no known convention" if scheme is None else scheme._noun
 
 
-def compare_schemes(a: AnyScheme, b: AnyScheme) -> Iterator[Finding]:
-    if isinstance(a, Sinusoidal) and isinstance(b, Sinusoidal):
+def settings_of(scheme: Scheme | None) -> dict[str, Any]:
+    """A scheme's fields by name. Unlike the schemes, these compare equal across subclasses."""
+    fields = () if scheme is None else dataclasses.fields(scheme)
+    return {field.name: getattr(scheme, field.name) for field in fields}
+
+
+def compare_schemes(a: Scheme, b: Scheme) -> Iterator[Finding]:
+    """The differences between two schemes, and notes on them.
+
+    Any two schemes of one kind can be compared field by field. Three kinds have their own
+    comparison, which explains the cause and the fix better.
+    """
+    if a._noun != b._noun:
+        yield Difference("kind", f"A is {kind_of(a)}, B is {kind_of(b)}", _RETRAIN)
+    elif isinstance(a, Sinusoidal) and isinstance(b, Sinusoidal):
         yield from _sinusoidal(a, b)
     elif isinstance(a, RoPE) and isinstance(b, RoPE):
         yield from _rope(a, b)
-    elif type(a) is not type(b):
-        yield Difference("kind", f"A is {kind_of(a)}, B is {kind_of(b)}", _RETRAIN)
     elif isinstance(a, Learned) and isinstance(b, Learned):
         yield from _learned(a, b)
     else:
-        yield from _fields(a, b, *a.__dataclass_fields__)
+        yield from _fields(a, b, *(name for name in settings_of(a) if name in settings_of(b)))
 
 
 def widths_differ(a: int, b: int) -> Difference:
@@ -56,7 +59,7 @@ def sizes_differ(a: int, b: int) -> Difference:
 
 
 def reordering(layout: str) -> str:
-    """The code that puts B's columns in `layout` from the other one."""
+    """The code that converts B's columns from the other layout to `layout`."""
     if layout == "half":
         return "concatenate([B[..., 0::2], B[..., 1::2]], -1)"
     return "stack(split(B, 2, -1), -1).reshape(B.shape)"
@@ -93,25 +96,25 @@ def _sinusoidal(a: Sinusoidal, b: Sinusoidal) -> Iterator[Finding]:
             yield Difference("endpoint", cause, f"build B with endpoint={a.endpoint}")
         odd = ["odd"] if a.dim % 2 and b.dim % 2 else []
         yield from _fields(a, b, "base", "scale", *odd)
-        yield from _drift(a.frequencies, b.frequencies)
+        yield from _divergence_note(a.frequencies, b.frequencies)
     yield from _fields(a, b, "gain")
     if a._axes and b._axes and _swapped(a, b):
         yield Difference(
             "axes",
-            f"the axes are swapped: A gives its first columns to axis {_leading(a)}, B to axis "
-            f"{_leading(b)}",
+            f"the axes are swapped: A gives its first columns to axis {_first_axis(a)}, B to axis "
+            f"{_first_axis(b)}",
             f"build B with axes={a._axes._call(qualified=True)}",
         )
     else:
         yield from _fields(a, b, "axes")
 
 
-def _leading(scheme: Sinusoidal) -> int:
+def _first_axis(scheme: Sinusoidal) -> int:
     return scheme._axes._pair_coordinates()[0] if scheme._axes else 0
 
 
 def _swapped(a: Sinusoidal, b: Sinusoidal) -> bool:
-    return _leading(a) != _leading(b) and _close(a.frequencies, b.frequencies)
+    return _first_axis(a) != _first_axis(b) and _close(a.frequencies, b.frequencies)
 
 
 def _rope(a: RoPE, b: RoPE) -> Iterator[Finding]:
@@ -140,7 +143,7 @@ def _rope(a: RoPE, b: RoPE) -> Iterator[Finding]:
         yield from _fields(a, b, "base")
         yield from _scalings(a, b)
         if apart[0] is fixed[0] or not _close(a.frequencies, b.frequencies):
-            yield from _drift(a.frequencies, b.frequencies)
+            yield from _divergence_note(a.frequencies, b.frequencies)
         else:
             yield f"the frequencies agree on sequences of up to {min(set(limits) - {1}):,} tokens"
     elif a.scaling != b.scaling:
@@ -169,6 +172,7 @@ def _scalings(a: RoPE, b: RoPE) -> Iterator[Difference]:
 
 
 def _fields(a: Value, b: Value, *names: str, of: str = "") -> Iterator[Difference]:
+    """A difference for each named field that differs. `of` follows "A" and "B" in the text."""
     for name in names:
         first, second = getattr(a, name), getattr(b, name)
         numeric = all(isinstance(value, (float, tuple)) for value in (first, second))
@@ -192,7 +196,8 @@ def _close(a: Any, b: Any) -> bool:
     return np.shape(a) == np.shape(b) and bool(np.allclose(a, b, rtol=_CLOSE, atol=0))
 
 
-def _drift(a: Floats, b: Floats) -> Iterator[str]:
+def _divergence_note(a: Floats, b: Floats) -> Iterator[str]:
+    """Say at which position two sets of frequencies first give angles a radian apart."""
     if a.shape == b.shape and not _close(a, b):
         gaps = np.abs(a - b)
         position = np.ceil(1 / gaps.max())

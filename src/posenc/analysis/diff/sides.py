@@ -1,4 +1,4 @@
-"""A preset, a model or a file of tables, as named parts that can be compared."""
+"""Reads a preset, a model or a file of tables as named parts that can be compared."""
 
 import os
 from collections.abc import Sequence
@@ -9,20 +9,23 @@ from posenc._errors import InvalidValueError
 from posenc.analysis.identify import Match, identify
 from posenc.analysis.identify.rows import Rows, as_rows
 from posenc.checkpoints.configs.read import read_config
-from posenc.checkpoints.model import AnyScheme, ModelPositions
+from posenc.checkpoints.model import ModelPositions
 from posenc.checkpoints.source import resolve
 from posenc.checkpoints.tables.read import find_tables, is_table_source, list_tensors
 from posenc.checkpoints.tables.tensor import Tensor
+from posenc.schemes.base import Scheme
 from posenc.schemes.learned import Learned
 from posenc.schemes.sinusoidal import Sinusoidal
 
-# Two presets are compared at this width, which each of them allows.
+# Two presets are compared at this width, which every preset accepts.
 _PRESET_WIDTH = 512
 
 
 @dataclass(frozen=True)
-class Table:
-    rows: Rows  # with the width last, even where it is stored first
+class IdentifiedTable:
+    """A table's values, and what `identify` found them to be."""
+
+    rows: Rows  # the width is the last axis, even if the file has it first
     match: Match
 
     @property
@@ -32,9 +35,11 @@ class Table:
 
 @dataclass(frozen=True)
 class Part:
+    """One scheme of a model, one table of a file, or a preset."""
+
     name: str
-    scheme: AnyScheme | None  # None for a table that is neither sinusoidal nor learned
-    table: Table | None = None
+    scheme: Scheme | None  # None for a table that is neither sinusoidal nor learned
+    table: IdentifiedTable | None = None
 
     @property
     def width(self) -> int | None:
@@ -43,6 +48,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Side:
+    """One of the two sources, A or B."""
+
     parts: tuple[Part, ...]
     model: ModelPositions | None = None
 
@@ -52,7 +59,7 @@ class Side:
 
 
 def read_sides(a: str, b: str, tensors: Sequence[str]) -> tuple[Side, Side]:
-    """A preset takes the width of the other side."""
+    """Read both sources. A preset is built at the width of the other side."""
     names = _tensor_names(a, b, tensors)
     first, second = (
         None if _is_preset(source) else _read(source, name)
@@ -61,10 +68,15 @@ def read_sides(a: str, b: str, tensors: Sequence[str]) -> tuple[Side, Side]:
     return first or _preset(a, second), second or _preset(b, first)
 
 
+def model_side(model: ModelPositions) -> Side:
+    return Side(tuple(Part(*entry) for entry in model.schemes.items()), model)
+
+
 def table_part(tensor: Tensor) -> Part:
     rows = as_rows(tensor)
-    match = identify(rows.tensor)  # without the batch axes, which take a whole read to find
-    table = Table(rows.channels_last() if match._transposed else rows, match)
+    # This tensor has no batch axes left, so `identify` need not read it all to find them again.
+    match = identify(rows.tensor)
+    table = IdentifiedTable(rows.channels_last() if match._transposed else rows, match)
     scheme = Learned(rows.count, rows.dim) if match.kind == "learned" else match.scheme
     return Part(tensor.name, scheme, table)
 
@@ -89,7 +101,7 @@ def _read(source: str, tensor: str | None) -> Side:
         if "/" in source or found.kind != "hub":
             raise
         raise InvalidValueError(f"{error}. The presets are {', '.join(presets._BY_NAME)}") from None
-    return Side(tuple(Part(*entry) for entry in model.schemes.items()), model)
+    return model_side(model)
 
 
 def _tensor_names(a: str, b: str, tensors: Sequence[str]) -> Sequence[str | None]:

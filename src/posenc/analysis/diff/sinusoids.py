@@ -1,4 +1,4 @@
-"""The comparison of two sinusoidal parts, by their settings and by what their numbers allow."""
+"""Compares two sinusoidal parts by their settings, allowing for the rounding of their values."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -10,17 +10,18 @@ import numpy as np
 from posenc._errors import InvalidValueError
 from posenc.analysis.diff.findings import Difference, Finding
 from posenc.analysis.diff.settings import compare_schemes
-from posenc.analysis.diff.sides import Part, Table
-from posenc.analysis.diff.values import Formula, Gap, gap_between, rows_of
+from posenc.analysis.diff.sides import IdentifiedTable, Part
+from posenc.analysis.diff.values import Mismatch, SharedScheme, mismatch_between, rows_of
 from posenc.analysis.identify import naming
 from posenc.analysis.identify.noise import HALF, UNIT, Noise
 from posenc.analysis.identify.search import take_sample
 from posenc.analysis.identify.verify import tolerance
 from posenc.schemes.sinusoidal import Sinusoidal
 
-# What rounding blurs, so that two readings of the same settings may not be equal.
+# The settings that are estimated from rounded values. Two tables that were built with the same
+# settings may give slightly different estimates.
 _MEASURED = (("base", "endpoint", "odd"), ("scale",), ("gain",))
-_UNNAMED = Difference(
+_AMBIGUOUS = Difference(
     "values",
     "no one base, scale and gain fits both A and B, and the numbers cannot tell which differs",
     "copy A's table into B",
@@ -28,20 +29,25 @@ _UNNAMED = Difference(
 
 
 def compare_sinusoids(
-    a: Part, b: Part, first: Sinusoidal, second: Sinusoidal, *, is_open: bool
+    a: Part, b: Part, first: Sinusoidal, second: Sinusoidal, *, is_ambiguous: bool
 ) -> Iterator[Finding]:
-    """`is_open` says that a table fits other settings too, so that they must not be named."""
-    second = _nearest_reading(second, b.table, first)
-    first = _nearest_reading(first, a.table, second)
+    """Compare two parts whose schemes are `first` and `second`.
+
+    `is_ambiguous` means that a table fits other settings too. A difference in an estimated setting
+    is then reported without naming the setting.
+    """
+    second = _closest_settings(second, b.table, first)
+    first = _closest_settings(first, a.table, second)
     settings, precision = [*compare_schemes(first, second), *_starts(a, b)], list(_precision(a, b))
     if not _differences(settings + precision):
-        # A table is read as a scheme even if it is a little further off than its storage explains.
-        gap = _gap(a, b)
-        settings += [gap.as_difference()] if gap and gap.rows else []
-    elif is_open:
-        gap, measured = _gap(a, b), sum(_MEASURED, ())
-        found = _differences(settings) if gap is None or gap.rows else []
-        settings = [*dict.fromkeys(_UNNAMED if one.setting in measured else one for one in found)]
+        # `identify` accepts slightly more error than storage explains, so equal settings do not
+        # prove that the values are equal.
+        mismatch = _mismatch(a, b)
+        settings += [mismatch.as_difference()] if mismatch and mismatch.rows else []
+    elif is_ambiguous:
+        mismatch, measured = _mismatch(a, b), sum(_MEASURED, ())
+        found = _differences(settings) if mismatch is None or mismatch.rows else []
+        settings = [*dict.fromkeys(_AMBIGUOUS if one.setting in measured else one for one in found)]
     yield from (*settings, *precision, *_shapes(a, b))
 
 
@@ -49,8 +55,10 @@ def _differences(found: Iterable[Finding]) -> list[Difference]:
     return [one for one in found if isinstance(one, Difference)]
 
 
-def _nearest_reading(scheme: Sinusoidal, table: Table | None, other: Sinusoidal) -> Sinusoidal:
-    """The table's scheme, with those of the other's settings that its numbers allow as well."""
+def _closest_settings(
+    scheme: Sinusoidal, table: IdentifiedTable | None, other: Sinusoidal
+) -> Sinusoidal:
+    """The table's scheme, changed to the settings of `other` wherever its values fit those too."""
     start = table.match.start if table else None
     if table is None or scheme == other or scheme.axes or not isinstance(start, int):
         return scheme
@@ -71,8 +79,8 @@ def _nearest_reading(scheme: Sinusoidal, table: Table | None, other: Sinusoidal)
     return scheme
 
 
-def _gap(a: Part, b: Part) -> Gap | None:
-    """How far apart the values lie, where a table's rows can be set beside the other part's."""
+def _mismatch(a: Part, b: Part) -> Mismatch | None:
+    """How far apart the values of two parts are, or None if their rows cannot be lined up."""
     part, other = (b, a) if b.table else (a, b)
     scheme, table = part.scheme, part.table
     if not (table and isinstance(scheme, Sinusoidal) and isinstance(other.scheme, Sinusoidal)):
@@ -85,15 +93,15 @@ def _gap(a: Part, b: Part) -> Gap | None:
     if other.table:
         theirs, zeros = other.table.rows, zeros + other.table.match.zero_rows
     else:
-        # A model may begin to read after the table's row of padding.
+        # A model may read position 0 from the row after the padding row.
         offset = _start(part) if zeros else other.scheme.offset
         theirs = rows_of(replace(other.scheme, offset=offset), table.rows.count)
     farthest = start if isinstance(start, int) else max(map(abs, start))
-    return gap_between(theirs, table.rows, Formula(scheme, farthest, zeros))
+    return mismatch_between(theirs, table.rows, SharedScheme(scheme, farthest, zeros))
 
 
 def _start(part: Part) -> Any:
-    """The position of the first row or token; on a grid, perhaps one for each axis."""
+    """The position of the first row or token. A grid may have one for each axis."""
     offset = getattr(part.scheme, "offset", 0)
     start = part.table.match.start if part.table else 0
     return tuple(s + offset for s in start) if isinstance(start, tuple) else start + offset
@@ -117,10 +125,13 @@ def _starts(a: Part, b: Part) -> Iterator[Finding]:
 
 
 def _precision(a: Part, b: Part) -> Iterator[Finding]:
-    """float32's drift is a note until it passes the coarsest storage's rounding."""
+    """Report the tables that were computed in low precision.
+
+    The error of float32 is only a note, until it exceeds the rounding error of bfloat16.
+    """
     alike = None
     if a.table and b.table and a.table.match.computed_in and b.table.match.computed_in:
-        alike = a.width == b.width and not gap_between(a.table.rows, b.table.rows).rows
+        alike = a.width == b.width and not mismatch_between(a.table.rows, b.table.rows).rows
     for letter, part in (("A", a), ("B", b)):
         if part.table and (dtype := (match := part.table.match).computed_in) and match.scheme:
             cause = f"{letter} {naming.precision_fault(part.table.rows, match)}"
@@ -157,7 +168,7 @@ def _shapes(a: Part, b: Part) -> Iterator[Finding]:
         yield f"A is rounded to {first.rounded_to}, B to {second.rounded_to}"
 
 
-def _zeros(table: Table) -> str:
+def _zeros(table: IdentifiedTable) -> str:
     rows = table.match.zero_rows
     if not rows:
         return "no row of zeros"

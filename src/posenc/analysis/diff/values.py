@@ -1,4 +1,4 @@
-"""The relation between the numbers of two tables, where no scheme explains both."""
+"""Compares two tables by their values, for when no scheme describes both."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from posenc.analysis.identify.verify import tolerance
 from posenc.checkpoints.tables.tensor import Tensor, Values
 from posenc.schemes.sinusoidal import Sinusoidal
 
-# A shift is sought among this many rows at the top of each table.
+# The largest shift between the rows of two tables that is searched for.
 _MOST_SHIFT = 64
 _MOST_TRANSPOSED = 2**26
 
@@ -33,20 +33,23 @@ _EQUAL = _Relation()
 
 
 @dataclass(frozen=True)
-class Formula:
-    """The scheme that two tables are read as, which lets them differ by float32's drift too."""
+class SharedScheme:
+    """The scheme that both tables were identified as.
+
+    When it is known, the tables may also differ by the error of computing it in float32.
+    """
 
     scheme: Sinusoidal
     start: int
-    zero_rows: tuple[int, ...]  # those of either table, which are not compared
+    zero_rows: tuple[int, ...]  # the zero rows of either table, which are not compared
 
 
 @dataclass
-class Gap:
-    """How far two tables are from a relation."""
+class Mismatch:
+    """How far two tables are from satisfying a relation."""
 
     largest: float = 0.0
-    rows: int = 0  # those further apart than storage explains
+    rows: int = 0  # the number of rows that differ by more than rounding explains
     of: int = 0
     first: int = 0
 
@@ -69,21 +72,21 @@ def rows_of(scheme: Sinusoidal, count: int) -> Rows:
     return Rows(Tensor("", repr(scheme), (count, dim), "float64", fetch), (count,), dim)
 
 
-def gap_between(a: Rows, b: Rows, formula: Formula | None = None) -> Gap:
-    return _Tables(a, b, formula).gap(_EQUAL)
+def mismatch_between(a: Rows, b: Rows, shared: SharedScheme | None = None) -> Mismatch:
+    return _TablePair(a, b, shared).mismatch(_EQUAL)
 
 
 def compare_values(a: Rows, b: Rows) -> Iterator[Finding]:
     if (a.count, a.dim) == (b.dim, b.count) and a.tensor.size <= _MOST_TRANSPOSED:
-        symmetric = a.dim == b.dim and not gap_between(a, b).rows
-        if len(b.axes) == 1 and not symmetric and not gap_between(a, b.channels_last()).rows:
+        symmetric = a.dim == b.dim and not mismatch_between(a, b).rows
+        if len(b.axes) == 1 and not symmetric and not mismatch_between(a, b.channels_last()).rows:
             yield Difference("shape", "same values; B is A transposed", "transpose B")
             return
     if a.dim != b.dim:
         yield widths_differ(a.dim, b.dim)
         return
-    tables = _Tables(a, b)
-    plain = tables.gap(_EQUAL)
+    tables = _TablePair(a, b)
+    plain = tables.mismatch(_EQUAL)
     if not plain.rows:
         if a.count != b.count:
             sizes = sizes_differ(a.count, b.count)
@@ -96,64 +99,71 @@ def compare_values(a: Rows, b: Rows) -> Iterator[Finding]:
             )
         return
     for relation in tables.guesses():
-        if not tables.gap(relation).rows:
-            yield _named(relation)
+        if not tables.mismatch(relation).rows:
+            yield _as_difference(relation)
             return
     if a.count != b.count:
         yield sizes_differ(a.count, b.count)
     yield plain.as_difference(tables.likeness())
 
 
-class _Tables:
-    def __init__(self, a: Rows, b: Rows, formula: Formula | None = None) -> None:
-        self.a, self.b, self.formula = a, b, formula
+class _TablePair:
+    """Two tables of one width, and the search for a relation between them."""
+
+    def __init__(self, a: Rows, b: Rows, shared: SharedScheme | None = None) -> None:
+        self.a, self.b, self.shared = a, b, shared
         self.storages = [take_sample(table)[1] for table in (a, b)]
         self.heads = [t.take(range(min(t.count, _MOST_SHIFT + HEAD))) for t in (a, b)]
 
-    def gap(self, relation: _Relation) -> Gap:
-        shift, gap = relation.shift, Gap()
-        # `_allowed` is never below this, and costs more than the rest of the comparison.
-        least = Noise(0, "float32").floor(self.formula.scheme.gain) if self.formula else 0
+    def mismatch(self, relation: _Relation) -> Mismatch:
+        shift, mismatch = relation.shift, Mismatch()
+        # `_allowed` is slow, and never returns less than this, so smaller errors skip it.
+        least = Noise(0, "float32").floor(self.shared.scheme.gain) if self.shared else 0
         for row, block in self.b.blocks(max(-shift, 0), min(self.b.count, self.a.count - shift)):
             second = block.astype(np.float64)
             second = second if relation.order is None else second[:, relation.order]
             first = self.a.block(row + shift, row + shift + len(block)).astype(np.float64)
             errors = np.abs(relation.gain * first - second)
             indices = np.arange(row, row + len(block))
-            if self.formula:
-                errors[np.isin(indices, self.formula.zero_rows)] = 0
+            if self.shared:
+                errors[np.isin(indices, self.shared.zero_rows)] = 0
             wrong = indices[:0]
             if (errors > least).any():
                 allowed = self._allowed(first, second, relation.gain, indices)
                 wrong = np.flatnonzero((errors > allowed).any(1))
-            if wrong.size and not gap.rows:
-                gap.first = row + int(wrong[0])
-            gap.largest = max(gap.largest, float(errors.max()))
-            gap.rows, gap.of = gap.rows + wrong.size, gap.of + len(block)
+            if wrong.size and not mismatch.rows:
+                mismatch.first = row + int(wrong[0])
+            mismatch.largest = max(mismatch.largest, float(errors.max()))
+            mismatch.rows, mismatch.of = mismatch.rows + wrong.size, mismatch.of + len(block)
             # One wrong row refutes a guess.
-            if gap.rows and relation is not _EQUAL:
+            if mismatch.rows and relation is not _EQUAL:
                 break
-        return gap
+        return mismatch
 
     def _allowed(self, first: Floats, second: Floats, gain: float, rows: Indices) -> Floats:
-        """How far apart the roundings of one source can lie."""
+        """The largest difference between two values that were rounded from the same exact value."""
         a, b = self.storages
         errors = abs(gain) * a.error(first), b.error(second)
         both: Floats = errors[0] + errors[1]
-        if formula := self.formula:
-            # A finer rounding may have gone before the last, and a gain adds two of its own.
-            drift = tolerance(formula.scheme, rows + formula.start, Noise(0, "float32"))
-            return both * (1.5 if formula.scheme.gain == 1 else 3) + 2 * drift
+        if shared := self.shared:
+            # A value may have been rounded to a finer dtype first, and a gain adds two more
+            # roundings.
+            drift = tolerance(shared.scheme, rows + shared.start, Noise(0, "float32"))
+            return both * (1.5 if shared.scheme.gain == 1 else 3) + 2 * drift
         if gain != 1:
-            # A gain is itself measured, and its product was rounded once more.
+            # The gain is only an estimate, and the product with it was rounded once more.
             return 3 * both
         if a.name == b.name and a.name not in WIDE:
-            # One rounding of one source always gives the same value.
+            # Rounding one value to one format always gives the same result, so the errors do not
+            # add.
             either: Floats = np.maximum(*errors) + np.abs(first) * 2 * UNIT["float32"]
             return either
         return both * (2 if a.name == b.name else 1)
 
     def guesses(self) -> Iterator[_Relation]:
+        """The relations worth testing: a gain, a shift of the rows, and other orders of the
+        columns.
+        """
         first, second = self._aligned(0)
         if power := float(np.vdot(first, first)):
             yield _Relation(gain=float(np.vdot(first, second)) / power)
@@ -163,7 +173,8 @@ class _Tables:
             yield _Relation(
                 min(shifts, key=lambda s: np.abs(np.subtract(*self._aligned(s))).mean())
             )
-        # Each column's nearest partner. The usual two orders need no search, whatever the width.
+        # Try the two usual layouts, which works at any width. Then, unless the tables are too wide,
+        # match each column of A with the nearest column of B.
         dim = self.a.dim
         yield from (_Relation(order=order) for order in _layout_orders(dim).values())
         if dim <= 2**12:
@@ -185,12 +196,12 @@ class _Tables:
 
 
 def _layout_orders(dim: int) -> dict[str, Indices]:
-    """The order that takes B's columns to each layout from the other."""
+    """For each layout, the order of columns that converts the other layout to it."""
     to_half = np.concatenate([np.arange(0, dim, 2), np.arange(1, dim, 2)])
     return {"half": to_half, "interleaved": np.argsort(to_half)}
 
 
-def _named(relation: _Relation) -> Difference:
+def _as_difference(relation: _Relation) -> Difference:
     if (order := relation.order) is not None:
         for layout, known in _layout_orders(len(order)).items():
             if (order == known).all():

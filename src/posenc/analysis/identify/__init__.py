@@ -1,8 +1,9 @@
-"""The convention of a position table, recovered from its numbers alone.
+"""Recovers the convention of a position table from its values alone.
 
-A sample of rows is fitted in stages: which columns pair up (`pairs`), how fast each pair turns
-(`lines`), the base and scale behind those speeds (`ladder`), and the first position (`origin`).
-A fit is believed only once every row agrees with it (`verify`), within rounding (`noise`).
+A sample of rows is fitted in stages: which columns form pairs (`pairs`), the frequency of each pair
+(`lines`), the base and scale behind those frequencies (`geometric`), and the first position
+(`origin`). Of all the settings that fit, the roundest are chosen (`choice`). The result is accepted
+only if every row agrees with it (`verify`), to within rounding error (`noise`).
 """
 
 from posenc.analysis.identify.match import Match

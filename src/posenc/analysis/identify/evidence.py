@@ -1,4 +1,4 @@
-"""The range of each setting that a sample's values allow, around a fit."""
+"""The range of each setting that is consistent with a sample's values, near a given fit."""
 
 import math
 from dataclasses import dataclass
@@ -20,19 +20,19 @@ _MOST_PAIRS = 256
 
 @dataclass(frozen=True)
 class Evidence:
-    """A sample's pairs, with all that rounding can have done to them if computed in one dtype."""
+    """The measured angles of a sample, with bounds on their errors if computed in `dtype`."""
 
     dtype: str
-    positions: Floats  # a column
+    positions: Floats  # shape (rows, 1)
     index: Indices
-    frequencies: Floats  # the fit's, which tell the whole turns of each angle
+    frequencies: Floats  # from the fit; they give the number of whole turns in each angle
     angles: Floats
-    slack: Floats  # how far the rounding of its sine and cosine can turn each pair
-    drift: Floats  # how far the rounding of its angle can, for each position counted
+    slack: Floats  # the largest error in an angle from rounding its sine and cosine
+    drift: Floats  # the largest error from computing the angle, per unit of position
     gains: Range
 
-    def speeds(self) -> tuple[Floats, Floats]:
-        """The lowest and the highest size of each pair's frequency."""
+    def frequency_range(self) -> tuple[Floats, Floats]:
+        """The lowest and the highest magnitude that each pair's frequency can have."""
         reach = self.slack + np.abs(self.positions) * self.drift
         usable = (reach < 1.5) & (self.positions != 0)
         misses = wrap(self.angles - self.positions * self.frequencies)
@@ -42,21 +42,22 @@ class Evidence:
         return lowest, (middle + reach).min(0, where=usable, initial=math.inf)
 
     def scales(self) -> Range:
-        lowest, highest = self.speeds()
+        lowest, highest = self.frequency_range()
         return lowest[0], highest[0]
 
     def bases(self, scales: Range, steps: float) -> Range:
-        lowest, highest = (speeds[1:] for speeds in self.speeds())
+        lowest, highest = (ends[1:] for ends in self.frequency_range())
         if (lowest > highest).any():
             return math.inf, 0.0
         powers = steps / self.index[1:]
         return ((scales[0] / highest) ** powers).max(), ((scales[1] / lowest) ** powers).min()
 
-    def replayed(self, bases: Floats, scale: float, steps: float) -> dict[float, Floats]:
-        """The bases from which a usual snippet gives these very values, with its frequencies."""
+    def reproduced(self, bases: Floats, scale: float, steps: float) -> dict[float, Floats]:
+        """Map each base from which a usual snippet gives these values to its frequencies."""
         alive = np.ones((3, SNIPPETS, len(bases)), bool)
         frequencies = np.empty((SNIPPETS, len(bases), len(self.index)))
-        # The first few pairs rule out nearly all, and so the others are tried on those left.
+        # The first few pairs rule out nearly every base, so later pairs are tested only on the
+        # bases that remain.
         for pairs in np.split(np.arange(len(self.index)), [2, 4, 8, 32]):
             left = alive.any((0, 1))
             if not (pairs.size and left.any()):
@@ -72,7 +73,7 @@ class Evidence:
         return {float(bases[base]): frequencies[snippet, base] for snippet, base in found}
 
     def other_starts(self, frequencies: Floats, drift: Floats, shifts: Floats) -> Floats:
-        """The shifts of all positions that fit as closely, if need be with sin and cos swapped."""
+        """Those `shifts` of all positions that also fit, perhaps with sin and cos swapped."""
         turns = np.repeat(np.arange(4) * math.pi / 2, len(shifts))
         shifts = np.tile(shifts, 4)
         kept: NDArray[np.bool_] = (shifts != 0) | (turns != 0)
@@ -90,7 +91,11 @@ class Evidence:
 
 
 def evidence_of(sample: Sample, fit: Fit, dtype: str, storage: Storage | None) -> Evidence:
-    """With a `storage`, each value has its own error; without, all have that of `verify`."""
+    """Measure a sample's angles and bound their errors.
+
+    With a `storage`, each value gets its own bound. Without one, all values get the looser bound
+    that `verify` uses.
+    """
     scheme, gain = fit.scheme, abs(fit.scheme.gain)
     plan = scheme._plan
     index = np.unique(np.linspace(0, scheme.dim // 2 - 1, _MOST_PAIRS).round().astype(np.int64))
@@ -102,7 +107,8 @@ def evidence_of(sample: Sample, fit: Fit, dtype: str, storage: Storage | None) -
     if storage is not None:
         errors = storage.error(both) + Noise(0, dtype).floor(1) * np.abs(both)
         if dtype in HALF:
-            # The sine was rounded before it was stored, and so were a gain and its product.
+            # The sine was rounded before it was stored. A gain, and the product with it, add two
+            # more roundings.
             errors += UNIT[dtype] * np.abs(both) * ((storage.name != dtype) + 2 * (gain != 1))
     shares = np.abs(both) / radii + errors / gain
     along, across = (shares * errors).sum(0), (shares[::-1] * errors).sum(0)

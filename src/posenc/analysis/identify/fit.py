@@ -1,4 +1,4 @@
-"""The one-axis scheme and first position that reproduce a sample of rows."""
+"""Finds the one-axis scheme and the first position that reproduce a sample of rows."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,24 +8,26 @@ import numpy as np
 
 from posenc._arrays import Floats
 from posenc._errors import InvalidValueError
-from posenc.analysis.identify.ladder import Ladder, ladders, roundings
-from posenc.analysis.identify.lines import Lines, fit_lines
+from posenc.analysis.identify.geometric import GeometricFit, geometric_fits, roundings
+from posenc.analysis.identify.lines import PhaseLines, fit_lines
 from posenc.analysis.identify.noise import HALF, UNIT, WIDE, Noise, first_repeat
 from posenc.analysis.identify.origin import Origin, origins
-from posenc.analysis.identify.pairs import Pairs, readings, wrap
+from posenc.analysis.identify.pairs import ColumnPairs, column_pairings, wrap
 from posenc.analysis.identify.rows import Indices
 from posenc.analysis.identify.verify import tolerance
 from posenc.schemes.sinusoidal import Sinusoidal
 
-# With fewer rows, a loose fit or the lack of one says nothing.
+# With fewer rows than this, neither a loose fit nor the lack of a fit means anything.
 FEWEST_ROWS = 8
-_ROUND = 3  # the most digits of settings that someone would have typed
-_MANY = 12  # a fit that needs so many more digits than another only repeats rounding noise
-_TRIED = 3  # readings of the frequencies at each stage
+_ROUND = 3  # settings with at most this many digits look like ones that a person typed
+_MANY = 12  # a fit that needs this many more digits than another is only fitting rounding noise
+_TRIED = 3  # how many candidates are tried at each stage
 
 
 @dataclass(frozen=True)
 class Fit:
+    """A scheme and a first position that fit. `digits` is lower for rounder settings."""
+
     scheme: Sinusoidal
     start: int
     computed_in: str
@@ -37,7 +39,7 @@ class Fit:
 
 @dataclass(frozen=True)
 class Sample:
-    """Some rows of a table, in order, and the step of their rounding."""
+    """Some rows of a table: their indices, their values, and the step they were rounded to."""
 
     rows: Indices
     values: Floats
@@ -47,7 +49,7 @@ class Sample:
         return Sample(self.rows[kept], self.values[kept], self.step)
 
     def agreeing(self, scheme: Sinusoidal, start: int, computed_in: str) -> np.ndarray:
-        """Which rows are the scheme's, within rounding."""
+        """Which rows equal the scheme's, to within rounding error."""
         positions = self.rows + start
         errors = np.abs(self.values - scheme(positions, dtype="float64"))
         allowed = tolerance(scheme, positions, Noise(self.step, computed_in))
@@ -56,22 +58,26 @@ class Sample:
     def allows(self, scheme: Sinusoidal, start: int, computed_in: str) -> bool:
         return bool(self.agreeing(scheme, start, computed_in).all())
 
-    def on_circle(self) -> tuple["Sample", Pairs] | None:
-        """The rows whose pairs all have one radius, where most rows do, and those pairs."""
-        for which, pairs in enumerate(readings(self.values)):
+    def on_circle(self) -> tuple["Sample", ColumnPairs] | None:
+        """Find a pairing of the columns in which sin² + cos² is constant in most rows.
+
+        Returns those rows and their pairs, or None if there is no such pairing.
+        """
+        for which, pairs in enumerate(column_pairings(self.values)):
             kept = pairs.off_circle() <= 2 * Noise(self.step, "float32").floor(pairs.gain)
             if pairs.gain > self.step and kept.sum() >= max(2, 0.75 * len(kept)):
                 sample = self.only(kept)
-                return sample, list(readings(sample.values))[which]
+                return sample, list(column_pairings(sample.values))[which]
         return None
 
 
 def fit_sample(
     sample: Sample, dtypes: Sequence[str] = (*WIDE, *HALF), *, far: bool = True
 ) -> Fit | None:
-    """The likeliest fit, in the first of the dtypes whose rounding explains the errors.
+    """Find the likeliest fit, in the first of `dtypes` whose rounding explains the errors.
 
-    A far first position comes last, since the rounding that it allows can excuse much else.
+    With `far`, large first positions are tried too. They come last, because they allow so much
+    rounding error that a wrong fit could pass.
     """
     paired = sample.on_circle()
     if paired is None:
@@ -83,7 +89,8 @@ def fit_sample(
         for dtype in stage:
             with np.errstate(all="ignore"):
                 fit = next(_fits(*paired, Noise(sample.step, dtype), far=is_far), None)
-            # An odd base can mimic the rounding of a round one's frequencies.
+            # An unusual base can imitate the rounded frequencies of a round one, so a round fit
+            # wins at once.
             if fit is not None and fit.digits <= _ROUND:
                 return fit
             if fit is not None and (best is None or fit.digits < best.digits - _MANY):
@@ -93,25 +100,27 @@ def fit_sample(
     return None
 
 
-def _fits(sample: Sample, pairs: Pairs, noise: Noise, *, far: bool) -> Iterator[Fit]:
+def _fits(sample: Sample, pairs: ColumnPairs, noise: Noise, *, far: bool) -> Iterator[Fit]:
     lines = fit_lines(sample.rows, pairs.angles, noise, pairs.gain)
     errors = np.hypot(lines.frequency_error, lines.bias)
-    ranked = ladders(pairs, lines.frequency, errors, noise.unit) if lines.steady else []
+    ranked = geometric_fits(pairs, lines.frequency, errors, noise.unit) if lines.steady else []
     if not ranked:
         return
-    # In half precision a snippet can be repeated, and so confirm a start that no bound would.
+    # In half precision, reproducing a snippet exactly can confirm a first position that an error
+    # bound could not.
     farthest = first_repeat(noise.computed_in) if noise.computed_in in HALF else noise.farthest
-    for ladder in ranked[:_TRIED]:
-        frequencies = ladder.frequencies(pairs)
+    for series in ranked[:_TRIED]:
+        frequencies = series.frequencies(pairs)
         bias = _bias(noise, frequencies)
         for origin in origins(lines, frequencies, bias, farthest, far=far):
-            yield from _checked(sample, pairs, noise, ladder, origin)
-    # Far from position 0, the phases fix the frequencies better than the steps between rows.
-    frequencies = min(ranked, key=lambda ladder: ladder.misfit).frequencies(pairs)
+            yield from _checked(sample, pairs, noise, series, origin)
+    # Far from position 0, the phases determine the frequencies more precisely than the differences
+    # between rows do.
+    frequencies = min(ranked, key=lambda series: series.misfit).frequencies(pairs)
     loose = np.hypot(_bias(noise, frequencies), lines.frequency_error)
     for origin in origins(lines, frequencies, loose, farthest, far=far):
-        for ladder in _refined(pairs, lines, noise, frequencies, origin)[:_TRIED]:
-            yield from _checked(sample, pairs, noise, ladder, origin)
+        for series in _refined(pairs, lines, noise, frequencies, origin)[:_TRIED]:
+            yield from _checked(sample, pairs, noise, series, origin)
 
 
 def _bias(noise: Noise, frequencies: Floats) -> Floats:
@@ -120,8 +129,9 @@ def _bias(noise: Noise, frequencies: Floats) -> Floats:
 
 
 def _refined(
-    pairs: Pairs, lines: Lines, noise: Noise, frequencies: Floats, origin: Origin
-) -> list[Ladder]:
+    pairs: ColumnPairs, lines: PhaseLines, noise: Noise, frequencies: Floats, origin: Origin
+) -> list[GeometricFit]:
+    """Fit the frequencies again, now using the phases and the known first position as well."""
     travelled = lines.row + origin.position
     phases = lines.phase_for(frequencies) - origin.quarters * math.pi / 2
     miss = wrap(phases - frequencies * travelled)
@@ -130,14 +140,15 @@ def _refined(
         lines.frequency - frequencies
     )
     errors = np.hypot((by_phase + by_steps) ** -0.5, _bias(noise, frequencies))
-    return ladders(pairs, frequencies + evidence / (by_phase + by_steps), errors, noise.unit)
+    return geometric_fits(pairs, frequencies + evidence / (by_phase + by_steps), errors, noise.unit)
 
 
 def _checked(
-    sample: Sample, pairs: Pairs, noise: Noise, ladder: Ladder, origin: Origin
+    sample: Sample, pairs: ColumnPairs, noise: Noise, series: GeometricFit, origin: Origin
 ) -> Iterator[Fit]:
-    # Planning a scheme exactly is slow, so a reading must first pass in plain float64.
-    frequencies, positions = ladder.frequencies(pairs), sample.rows[:, None] + origin.position
+    """Yield the schemes with these frequencies and this origin that agree with the sample."""
+    # Building a scheme's exact plan is slow, so a candidate must first pass in plain float64.
+    frequencies, positions = series.frequencies(pairs), sample.rows[:, None] + origin.position
     misses = wrap(pairs.angles - origin.quarters * math.pi / 2 - positions * frequencies)
     allowed = noise.floor(pairs.gain) / pairs.gain + np.abs(positions) * noise.drift(frequencies)
     if (np.abs(misses) > 2 * allowed).any():
@@ -146,20 +157,20 @@ def _checked(
     try:
         scheme = Sinusoidal(
             pairs.dim,
-            base=ladder.base,
+            base=series.base,
             layout=pairs.layout,
             cos_first=origin.cos_first,
-            endpoint=ladder.endpoint,
-            odd=ladder.odd,
-            scale=-ladder.scale if origin.cos_first else ladder.scale,
+            endpoint=series.endpoint,
+            odd=series.odd,
+            scale=-series.scale if origin.cos_first else series.scale,
             offset=float(f"{origin.position - start:.{15 - len(str(abs(start)))}f}"),
         )
         for gain in _gains(pairs, noise)[:_TRIED]:
             scheme = replace(scheme, gain=origin.sign * gain)
             if sample.allows(scheme, start, noise.computed_in):
-                yield Fit(scheme, start, noise.computed_in, ladder.digits)
+                yield Fit(scheme, start, noise.computed_in, series.digits)
     except InvalidValueError:
-        # A reading past the limits of a scheme is no reading.
+        # `Sinusoidal` rejects these settings, so they are not a fit.
         return
 
 
@@ -167,8 +178,11 @@ def usual_gains(dim: int) -> list[float]:
     return [math.sqrt(square) for square in (dim, 1 / dim, 2 / dim)]
 
 
-def _gains(pairs: Pairs, noise: Noise) -> list[float]:
-    """The gains near the measured one. A root of the width is likelier than two digits."""
+def _gains(pairs: ColumnPairs, noise: Noise) -> list[float]:
+    """The gains near the measured one, likeliest first.
+
+    A gain such as √dim ranks between the numbers of one digit and those of two.
+    """
     reach = 0.55 * noise.step + 4 * min(noise.unit, UNIT["float32"]) * pairs.gain
     near = [(1.5, root) for root in usual_gains(pairs.dim) if abs(root - pairs.gain) <= reach]
     return [gain for _, gain in sorted([*roundings(pairs.gain, reach), *near])]

@@ -1,4 +1,4 @@
-"""Tables over a grid, in which each section of the columns follows one axis."""
+"""Identifies tables over a grid, in which each run of columns encodes one axis."""
 
 import contextlib
 import math
@@ -9,17 +9,20 @@ import numpy as np
 
 from posenc._arrays import Floats
 from posenc._errors import InvalidValueError
+from posenc.analysis.identify.choice import Choice, choose
 from posenc.analysis.identify.fit import Sample, fit_sample
-from posenc.analysis.identify.neighbours import Choice, choose
 from posenc.analysis.identify.noise import WIDE
 from posenc.analysis.identify.rows import Indices, Rows, sample_indices
 from posenc.analysis.identify.storage import Storage
 from posenc.analysis.identify.verify import MOST_ZERO_ROWS
 from posenc.schemes.axes import Axes
+from posenc.schemes.sinusoidal import Odd
 
 
 @dataclass(frozen=True)
-class Section:
+class AxisColumns:
+    """The columns that encode one axis of a grid, and the settings that fit them, if any."""
+
     axis: int
     columns: range
     choice: Choice | None
@@ -42,7 +45,8 @@ def _unflattened(rows: Rows, step: float) -> tuple[int, ...] | None:
         moving = np.abs(neighbour - corner) > step
         if not moving.any():
             return None
-        # An axis ends where the columns that follow it come back to their first values.
+        # The size of an axis is the number of steps after which its columns return to their first
+        # values.
         size = next(
             (
                 size
@@ -56,8 +60,8 @@ def _unflattened(rows: Rows, step: float) -> tuple[int, ...] | None:
     return tuple(shape) if len(shape) > 1 else None
 
 
-def sections_of(rows: Rows, shape: tuple[int, ...], storage: Storage) -> list[Section]:
-    """Each axis with its columns and their fit, in the order of the columns."""
+def columns_by_axis(rows: Rows, shape: tuple[int, ...], storage: Storage) -> list[AxisColumns]:
+    """Find and fit the columns of each axis. The result is in the order of the columns."""
     prefix = rows.count - math.prod(shape)
     lines = []
     for axis, size in enumerate(shape):
@@ -66,7 +70,8 @@ def sections_of(rows: Rows, shape: tuple[int, ...], storage: Storage) -> list[Se
         indices, values = indices[values.any(1)], values[values.any(1)]
         if len(values) < 2:
             return []
-        # A damaged cell moves every column, but only once.
+        # A column belongs to this axis if it differs in most rows. A damaged cell changes every
+        # column, but only in one row.
         moving = (np.abs(values[1:] - values[0]) > storage.step).mean(0) > 0.5
         lines.append((int(np.argmax(moving)) // 2 * 2, axis, indices, values))
     lines.sort(key=lambda line: line[0])
@@ -74,7 +79,7 @@ def sections_of(rows: Rows, shape: tuple[int, ...], storage: Storage) -> list[Se
     if lines[0][0] or len(set(ends)) < len(ends) or not ends[0]:
         return []
     return [
-        Section(axis, range(begin, end), _choice(indices, values[:, begin:end], storage))
+        AxisColumns(axis, range(begin, end), _choice(indices, values[:, begin:end], storage))
         for (begin, axis, indices, values), end in zip(lines, ends, strict=True)
     ]
 
@@ -90,9 +95,9 @@ def _choice(indices: Indices, values: Floats, storage: Storage) -> Choice | None
 
 
 def grid_fits(
-    sections: list[Section], dim: int
+    sections: list[AxisColumns], dim: int
 ) -> Iterator[tuple[Choice, int | tuple[int, ...], tuple[str, ...]]]:
-    """Each scheme that the sections suggest, with its start and the dtypes to allow for."""
+    """Yield each scheme that the axes suggest, with its start and the dtypes to verify it in."""
     choices = [section.choice for section in sections if section.choice is not None]
     if not choices:
         return
@@ -102,8 +107,9 @@ def grid_fits(
     coordinates = [section.axis for section in sections]
     own = [len(section.columns) // 2 for section in sections]
     equal = own[:1] * len(own)
+    splits: list[tuple[list[int], Odd]] = [(own, "exact"), (equal, "crop"), (equal, "pad")]
     for choice in sorted(choices, key=lambda choice: (not choice.certain, choice.fit.digits)):
-        for sizes, odd in ((own, "exact"), (equal, "crop"), (equal, "pad")):
+        for sizes, odd in splits:
             with contextlib.suppress(InvalidValueError):
                 axes = Axes(sizes, coordinates=coordinates)
                 fit = replace(

@@ -8,21 +8,25 @@ from posenc.schemes.sinusoidal import Sinusoidal
 
 @dataclass(frozen=True, kw_only=True)
 class Match:
-    """What a table is. Where it is sinusoidal, `scheme.table(size, start=start)` rebuilds it.
+    """What `identify` found out about a table.
+
+    If the table is sinusoidal, `scheme.table(size, start=start)` rebuilds it.
 
     Attributes:
-        kind: "sinusoidal"; "learned"; or "unknown", for a table that has some marks of a formula
-            and fits none, or fits several that its numbers cannot tell apart. The notes say which.
-        scheme: The convention, or None where the table is not sinusoidal.
-        preset: The name in `posenc.presets` that gives `scheme`, if one does.
+        kind: "sinusoidal", "learned" or "unknown". A table is "unknown" if it shows signs of a
+            formula but fits none, or if it fits several equally well. The notes say which.
+        scheme: The `Sinusoidal` that gives the table, or None if `kind` is not "sinusoidal".
+        preset: The name of the function in `posenc.presets` that gives `scheme`, or None.
         size: The number of rows, or the shape of a grid.
-        start: The position of the first row; for a grid, one for all axes or one for each.
-        max_error: The largest distance of a value from the scheme's, `zero_rows` aside; infinite
-            where there is no scheme.
+        start: The position of the first row. For a grid, it is one integer for all axes, or a tuple
+            with one for each.
+        max_error: The largest absolute difference from the scheme's values, leaving out
+            `zero_rows`. It is infinite if there is no scheme.
         rounded_to: The coarsest dtype, or number of decimals, that holds the values.
-        computed_in: The dtype whose rounding shows in the angles, or None where none does.
-        zero_rows: Rows of zeros, for padding or a class token. Those before a grid are no cells.
-        notes: What was set aside, and what the numbers cannot tell.
+        computed_in: The dtype whose rounding errors show in the angles, or None if none do.
+        zero_rows: The indices of rows of zeros, as for padding or a class token. Such rows before a
+            grid do not count towards `size`.
+        notes: Sentences that say what was ignored, and what the values leave uncertain.
     """
 
     kind: str
@@ -36,9 +40,9 @@ class Match:
     zero_rows: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
     _transposed: bool = field(default=False, repr=False, compare=False)
-    # Those of the notes that say what the numbers leave open about a sinusoid.
+    # The notes that say which settings of a sinusoid are uncertain.
     _doubts: tuple[str, ...] = field(default=(), repr=False, compare=False)
-    # The note that names a slip in the formula, where that gives a sinusoid of another base.
+    # The note about a mistake in the formula that amounts to using another base.
     _mistake: str | None = field(default=None, repr=False, compare=False)
-    # A reading that fits every row, where none is named because a neighbour of it fits too.
+    # If several schemes fit every row, so that `scheme` is None, the match for the roundest one.
     _likeliest: "Match | None" = field(default=None, repr=False, compare=False)

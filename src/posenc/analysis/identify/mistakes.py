@@ -1,4 +1,4 @@
-"""The usual slips in typing the formula, and the tables that they give."""
+"""Recognises the tables that come from common mistakes in writing the formula."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ import numpy as np
 
 from posenc._arrays import Floats
 from posenc.analysis.identify.fit import Sample
-from posenc.analysis.identify.ladder import USUAL_BASE
+from posenc.analysis.identify.geometric import USUAL_BASE
 from posenc.analysis.identify.noise import UNIT, Noise, hidden_by
 from posenc.analysis.identify.origin import USUAL_STARTS
 from posenc.analysis.identify.roundness import ONE_DIGIT, USUAL, number
@@ -20,7 +20,8 @@ class _Mistake(NamedTuple):
     # The exponent e of a column's frequency base^−e, from its pair i, its index j and the width d.
     exponent: Callable[[Floats, Floats, float], Floats]
     what: str
-    # What decides that a value is a cosine: its "column" or its "position". With None, none is.
+    # Whether sine and cosine alternate by "column" or by "position". None means that they do not
+    # alternate.
     cosine_by: str | None = "column"
 
 
@@ -59,7 +60,7 @@ _MOST_COLUMNS = 64
 
 
 def mistake_behind(scheme: Sinusoidal) -> str | None:
-    """The slip that would make this scheme's base from a rounder one."""
+    """Describe the mistake that would turn a rounder base into this scheme's, if there is one."""
     if scheme.base == 1:
         return f"its formula {_NO_EXPONENT}"
     own = number(scheme.base, USUAL_BASE).rank
@@ -71,7 +72,7 @@ def mistake_behind(scheme: Sinusoidal) -> str | None:
 
 
 def mistake_in(sample: Sample) -> str | None:
-    """The slip that gives these rows from a common base and a small first position."""
+    """Describe the mistake that gives these rows, trying common bases and first positions."""
     dim = sample.values.shape[1]
     if dim < 4 or dim % 2:
         return None
@@ -86,17 +87,17 @@ def mistake_in(sample: Sample) -> str | None:
         logs = -exponents[:, None] * np.log(_BASES)[:, None]
         frequencies = np.exp(logs)
         drift = UNIT[dtype] * frequencies * (6 + 3 * np.abs(logs))
-        fitting, telling = np.ones(logs.shape[:2], bool), np.zeros(logs.shape[:2])
+        fitting, informative = np.ones(logs.shape[:2], bool), np.zeros(logs.shape[:2])
         for position, row in zip(sample.rows + start, values, strict=True):
             allowed = Noise(sample.step, dtype).floor(1) + position * drift[fitting]
             is_second = np.where(by == "column", second, (by == "position") * (position % 2))
             phases = np.broadcast_to((is_second != cos_first) * math.pi / 2, logs.shape)
             errors = np.abs(np.sin(position * frequencies[fitting] + phases[fitting]) - row)
-            telling[fitting] += ((allowed < 0.1) & (i > 0)).sum(1) * (position > 0)
+            informative[fitting] += ((allowed < 0.1) & (i > 0)).sum(1) * (position > 0)
             fitting[fitting] = (errors <= allowed).all(1)
             if not fitting.any():
                 break
-        found = np.argwhere(fitting & (telling >= 12))
+        found = np.argwhere(fitting & (informative >= 12))
         if found.size:
             which, base = found[0]
             return f"its formula, with base {_BASES[base]:,.0f}, {_MISTAKES[which].what}"

@@ -20,7 +20,7 @@ def preset_names(scheme: Sinusoidal) -> list[str]:
     for name, make in presets._BY_NAME.items():
         with contextlib.suppress(InvalidValueError):
             preset = make(scheme.dim)
-            # `odd` has no effect on a width that is filled by whole pairs.
+            # `odd` has no effect if whole pairs fill the width.
             idle = scheme.dim % 2 == 0 and (scheme.axes is None or scheme.odd == "exact")
             if scheme == (replace(preset, odd=scheme.odd) if idle else preset):
                 names.append(name)
@@ -28,6 +28,7 @@ def preset_names(scheme: Sinusoidal) -> list[str]:
 
 
 def name_notes(scheme: Sinusoidal, preset: str | None, start: object) -> Iterator[str]:
+    """Notes on the presets that equal the scheme, or that differ only in a few settings."""
     others = [name for name in preset_names(scheme) if name != preset]
     if preset and others:
         yield f"at this width the same values come from {' and '.join(others)}"
@@ -52,7 +53,7 @@ def repeat_row(rows: Rows, start: int, dtype: str) -> int | None:
 
 
 def precision_fault(rows: Rows, match: Match) -> str:
-    """What the dtype of the computation did to a table, as a sentence without its subject."""
+    """Describe the error from computing a table in low precision. The caller adds the subject."""
     dtype = match.computed_in or "float64"
     row = repeat_row(rows, match.start, dtype) if isinstance(match.start, int) else None
     if row is not None:

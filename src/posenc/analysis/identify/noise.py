@@ -1,4 +1,4 @@
-"""How far rounding can move a table's values: once stored, and while they were computed."""
+"""Bounds on a table's rounding errors, both from computing it and from storing it."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ HALF = ("float16", "bfloat16")
 
 @dataclass(frozen=True)
 class Noise:
-    """The errors of a table that was computed in one dtype and stored with one step."""
+    """The error bounds of a table that was computed in one dtype, then rounded to `step`."""
 
     step: float
     computed_in: str
@@ -25,7 +25,7 @@ class Noise:
 
     @property
     def farthest(self) -> int:
-        """The first position past which `drift` would excuse any value of the fastest pair."""
+        """The position beyond which `drift` is so large that any value fits the fastest pair."""
         return round(0.25 / self.unit)
 
     def floor(self, gain: float) -> float:
@@ -33,20 +33,21 @@ class Noise:
         return self.step + 8 * min(self.unit, UNIT["float32"]) * abs(gain)
 
     def drift(self, frequencies: Floats) -> Floats:
-        """The most that an angle can be off, in radians for each position counted.
+        """The largest error in each pair's angle, in radians per unit of position.
 
-        The usual code takes exp(i × c): up to three roundings of the exponent, those of the
-        logarithm, of c and of i × c, which exp magnifies by its size; and up to six
-        more of the frequency, the position and their product.
+        The usual code computes a frequency as exp(i × c). The exponent is rounded up to three times
+        (in the logarithm, in c and in i × c), and exp multiplies that relative error by the
+        exponent's magnitude. The frequency, the position and their product add up to six more
+        roundings.
         """
-        speeds = np.abs(frequencies)
-        exponents = np.log(max(speeds.max(), 1e-300) / np.maximum(speeds, 1e-300))
-        bound: Floats = self.unit * speeds * (6 + 3 * exponents)
+        magnitudes = np.abs(frequencies)
+        exponents = np.log(max(magnitudes.max(), 1e-300) / np.maximum(magnitudes, 1e-300))
+        bound: Floats = self.unit * magnitudes * (6 + 3 * exponents)
         return bound
 
 
 def hidden_by(step: float) -> list[str]:
-    """The half dtypes whose rounding of a sine is no larger than a storage's with this step."""
+    """The half-precision dtypes whose rounding of a sine is hidden by storage with this step."""
     return [dtype for dtype in HALF if step >= UNIT[dtype] / 2]
 
 

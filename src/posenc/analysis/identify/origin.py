@@ -1,4 +1,4 @@
-"""The position of a table's first row, and which way round its sines and cosines are."""
+"""Finds the position of a table's first row, and whether the sines or the cosines come first."""
 
 import itertools
 import math
@@ -9,8 +9,8 @@ import numpy as np
 
 from posenc._arrays import Floats
 from posenc._checks import MAX_POSITION
-from posenc.analysis.identify.ladder import REACH, roundings
-from posenc.analysis.identify.lines import LOST, Lines
+from posenc.analysis.identify.geometric import MAX_DEVIATIONS, roundings
+from posenc.analysis.identify.lines import MAX_PHASE_ERROR, PhaseLines
 from posenc.analysis.identify.pairs import wrap
 
 # Swapping a pair's columns, or negating both, adds quarter turns to the angle that is measured.
@@ -22,6 +22,8 @@ _MOST_PAIRS = 48
 
 @dataclass(frozen=True)
 class Origin:
+    """A first position, and the number of quarter turns that are added to every angle."""
+
     position: float
     quarters: int
 
@@ -35,8 +37,11 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class _Clock:
-    """A hand that shows `phase` at the first row, and moves by `frequency` with each position."""
+class _Phase:
+    """One pair's angle at the first row, and the frequency at which it grows.
+
+    `error` is the standard deviation of `phase`, and `bias` is that of `frequency`.
+    """
 
     frequency: float
     phase: float
@@ -48,7 +53,7 @@ class _Clock:
 
 
 def origins(
-    lines: Lines, frequencies: Floats, bias: Floats, farthest: int, *, far: bool
+    lines: PhaseLines, frequencies: Floats, bias: Floats, farthest: int, *, far: bool
 ) -> Iterator[Origin]:
     """The first positions within ±`farthest` that give the measured phases, likeliest first.
 
@@ -59,34 +64,34 @@ def origins(
     order = np.argsort(np.abs(frequencies))
     chosen = order[np.unique(np.linspace(0, len(order) - 1, _MOST_PAIRS).round().astype(int))]
 
-    def clocks(quarters: int, which: np.ndarray) -> list[_Clock]:
+    def phases_of(quarters: int, which: np.ndarray) -> list[_Phase]:
         turned = phases - quarters * math.pi / 2
-        return [_Clock(frequencies[i], turned[i], errors[i], bias[i]) for i in map(int, which)]
+        return [_Phase(frequencies[i], turned[i], errors[i], bias[i]) for i in map(int, which)]
 
     reach = min(_FAR if far else _NEAR, farthest)
     tried = np.arange(-reach, reach + 1.0)
     scored = [
         (score + 0.1 * quarters, Origin(position, quarters))
         for quarters in _QUARTERS
-        for score, position in _agreeing(clocks(quarters, chosen), tried)
+        for score, position in _agreeing(phases_of(quarters, chosen), tried)
     ]
     yield from (origin for _, origin in sorted(scored, key=lambda entry: entry[0])[:2])
     if far:
         for turns in (0, _FAR):
             for quarters in _QUARTERS:
-                hands = clocks(quarters, chosen)
-                for beats in ([], _beats(clocks(quarters, order[:24]))):
+                all_pairs = phases_of(quarters, chosen)
+                for beats in ([], _beats(phases_of(quarters, order[:24]))):
                     if not (turns and beats):
-                        for position in _read(beats + hands, turns, farthest):
+                        for position in _solve_position(beats + all_pairs, turns, farthest):
                             yield Origin(position, quarters)
 
 
-def _agreeing(clocks: list[_Clock], positions: Floats) -> list[tuple[float, float]]:
-    """The best of the positions that every clock allows, each with its score."""
+def _agreeing(pairs: list[_Phase], positions: Floats) -> list[tuple[float, float]]:
+    """The two best `positions` that agree with every pair, each after its score (low is good)."""
     misfit = np.zeros_like(positions)
-    for clock in clocks:
-        misses = wrap(clock.phase - clock.frequency * positions) / clock.error_at(positions)
-        kept = np.abs(misses) <= REACH
+    for pair in pairs:
+        misses = wrap(pair.phase - pair.frequency * positions) / pair.error_at(positions)
+        kept = np.abs(misses) <= MAX_DEVIATIONS
         positions, misfit = positions[kept], misfit[kept] + misses[kept] ** 2
         if not positions.size:
             break
@@ -94,27 +99,27 @@ def _agreeing(clocks: list[_Clock], positions: Floats) -> list[tuple[float, floa
     return [(scores[i], float(positions[i])) for i in np.argsort(scores)[:2]]
 
 
-def _read(clocks: list[_Clock], turns: int, farthest: int) -> Iterator[float]:
-    """Tell the position from the slowest hand to the fastest, as on a watch.
+def _solve_position(pairs: list[_Phase], turns: int, farthest: int) -> Iterator[float]:
+    """Solve for the first position, refining it from the slowest pair to the fastest.
 
-    The slowest hand may have gone round up to `turns` times either way.
+    The slowest pair may have made up to `turns` whole turns in either direction.
     """
-    slowest = clocks[0]
+    slowest = pairs[0]
     turns = min(turns, math.ceil(farthest * abs(slowest.frequency) / math.tau))
-    laps = np.arange(-turns, turns + 1.0)
-    positions = (wrap(np.array(slowest.phase)) + math.tau * laps) / slowest.frequency
+    whole_turns = np.arange(-turns, turns + 1.0)
+    positions = (wrap(np.array(slowest.phase)) + math.tau * whole_turns) / slowest.frequency
     variance = (slowest.error_at(positions) / slowest.frequency) ** 2
-    for clock in clocks[1:]:
-        miss = wrap(clock.phase - clock.frequency * positions)
-        own = clock.error_at(positions) ** 2
-        total = own + clock.frequency**2 * variance
-        gain = np.where(own < LOST**2, clock.frequency * variance / total, 0)
-        kept = miss**2 <= REACH**2 * total
+    for pair in pairs[1:]:
+        miss = wrap(pair.phase - pair.frequency * positions)
+        own = pair.error_at(positions) ** 2
+        total = own + pair.frequency**2 * variance
+        gain = np.where(own < MAX_PHASE_ERROR**2, pair.frequency * variance / total, 0)
+        kept = miss**2 <= MAX_DEVIATIONS**2 * total
         positions = (positions + gain * miss)[kept]
         variance = (variance * np.where(gain == 0, 1, own / total))[kept]
     if positions.size:
         best = np.argmin(np.abs(positions))
-        position, reach = float(positions[best]), REACH * math.sqrt(variance[best])
+        position, reach = float(positions[best]), MAX_DEVIATIONS * math.sqrt(variance[best])
         if abs(position) <= farthest:
             whole = round(position)
             if abs(position - whole) <= reach:
@@ -123,17 +128,21 @@ def _read(clocks: list[_Clock], turns: int, farthest: int) -> Iterator[float]:
             yield from (whole + part for part in fractions[:2] + fractions[2:][-1:])
 
 
-def _beats(clocks: list[_Clock]) -> list[_Clock]:
-    """Hands far slower than the slowest pair: the differences of neighbours, taken repeatedly."""
-    beats: list[_Clock] = []
-    while len(clocks) > 1:
-        clocks = [
-            _Clock(b.frequency - a.frequency, b.phase - a.phase, a.error + b.error, a.bias + b.bias)
-            for a, b in itertools.pairwise(clocks)
+def _beats(pairs: list[_Phase]) -> list[_Phase]:
+    """Make phases far slower than the slowest pair's, from repeated differences of neighbours."""
+    beats: list[_Phase] = []
+    while len(pairs) > 1:
+        pairs = [
+            _Phase(b.frequency - a.frequency, b.phase - a.phase, a.error + b.error, a.bias + b.bias)
+            for a, b in itertools.pairwise(pairs)
         ]
-        slowest = clocks[0]
+        slowest = pairs[0]
         too_slow = abs(slowest.frequency) * MAX_POSITION < 1
-        if too_slow or slowest.error > LOST / 8 or abs(slowest.frequency) < 20 * slowest.bias:
+        if (
+            too_slow
+            or slowest.error > MAX_PHASE_ERROR / 8
+            or abs(slowest.frequency) < 20 * slowest.bias
+        ):
             break
         beats.insert(0, slowest)
     return beats

@@ -7,18 +7,20 @@ import numpy as np
 
 from posenc._arrays import Floats
 from posenc.analysis.identify.rows import Indices
+from posenc.schemes.base import Layout
 from posenc.schemes.sinusoidal import LAYOUTS
 
-# A fit needs no more pairs than about this, however wide the table.
+# However wide the table is, a fit uses at most _SPREAD evenly spaced pairs and the _SLOWEST last
+# ones.
 _SPREAD, _SLOWEST = 192, 32
 
 
 @dataclass(frozen=True)
-class Pairs:
-    """One reading of a sample's columns. Arrays have one column for each pair in `index`."""
+class ColumnPairs:
+    """One way to pair a sample's columns. The arrays have a column for each pair in `index`."""
 
     dim: int
-    layout: str
+    layout: Layout
     padded: bool  # whether the last column is the zero of odd="pad"
     index: Indices
     angles: Floats  # with the first column of each pair as the sine
@@ -29,12 +31,12 @@ class Pairs:
         return float(np.median(self.radii))
 
     def off_circle(self) -> Floats:
-        """How far each row's pairs are, at most, from the radius that they should share."""
+        """For each row, the largest difference between a pair's radius and the gain."""
         distances: Floats = np.abs(self.radii - self.gain).max(1)
         return distances
 
 
-def readings(values: Floats) -> Iterator[Pairs]:
+def column_pairings(values: Floats) -> Iterator[ColumnPairs]:
     """Each way in which a `Sinusoidal` can pair up columns of this width."""
     dim = values.shape[1]
     whole = dim // 2
@@ -50,7 +52,7 @@ def readings(values: Floats) -> Iterator[Pairs]:
             first, second = 2 * index, 2 * index + 1
         sines, cosines = values[:, first], values[:, second]
         angles, radii = np.arctan2(sines, cosines), np.hypot(sines, cosines)
-        yield Pairs(dim, layout, padded, index, angles, radii)
+        yield ColumnPairs(dim, layout, padded, index, angles, radii)
 
 
 def wrap(angles: Floats) -> Floats:

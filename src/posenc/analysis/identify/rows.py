@@ -1,4 +1,4 @@
-"""A table as rows that are read in pieces, whatever its library, file or leading axes."""
+"""Reads a table as rows, a block at a time, whatever its array library, file or batch axes."""
 
 import math
 import os
@@ -17,16 +17,18 @@ from posenc.checkpoints.tables.tensor import Tensor, Values, in_memory
 
 Indices = NDArray[np.int64]
 
-# The rows at the top of a sample, which are consecutive.
+# A sample begins with this many consecutive rows.
 HEAD = 32
 _BLOCK_VALUES = 2**17
 _FLOAT16_OVERFLOW = 65520
-# Beyond these, the squares that a fit takes would leave float64.
+# A fit squares the values, and the squares of larger ones could overflow float64.
 _LARGEST = 1e150
 
 
 @dataclass(frozen=True)
 class Rows:
+    """A tensor viewed as `count` rows of width `dim`."""
+
     tensor: Tensor
     axes: tuple[int, ...]  # the sizes of the axes along which the rows differ
     dim: int
@@ -39,7 +41,7 @@ class Rows:
         return self.tensor.fetch(first * self.dim, stop * self.dim).reshape(-1, self.dim)
 
     def blocks(self, first: int = 0, stop: int | None = None) -> Iterator[tuple[int, Values]]:
-        """The index of each block's first row, and the block. One fits the processor's cache."""
+        """Yield the index of each block's first row, and the block, which fits in the CPU cache."""
         stop = self.count if stop is None else stop
         step = max(_BLOCK_VALUES // self.dim, 1)
         for row in range(first, stop, step):
@@ -68,13 +70,16 @@ class Rows:
                 )
 
     def channels_last(self) -> "Rows":
-        """The same values, with the first axis as the width."""
+        """The same values, with the first axis moved to the end to be the width."""
         moved = np.moveaxis(self.tensor.read().reshape(*self.axes, self.dim), 0, -1)
         return _of_values(self.tensor, moved)
 
 
 def sample_indices(count: int) -> Indices:
-    """The first rows, and then rows whose gaps grow slowly enough to count the turns between."""
+    """The indices of the rows to sample: the first ones, and then rows with growing gaps.
+
+    The gaps grow slowly enough that a fit can count the whole turns between two sampled rows.
+    """
     if count <= 4 * HEAD:
         return np.arange(count)
     spread = [np.geomspace(HEAD, count - 1, 2 * HEAD), np.linspace(HEAD, count - 1, HEAD)]

@@ -1,4 +1,4 @@
-"""The order in which a table is read: one axis, a grid, transposed, and then what is left."""
+"""`identify`, which tries a table as one axis, as a grid and transposed, in that order."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,20 +8,20 @@ import numpy as np
 
 from posenc import presets
 from posenc.analysis.identify import naming
+from posenc.analysis.identify.choice import Choice, choose
 from posenc.analysis.identify.fit import FEWEST_ROWS, Fit, Sample, fit_sample
-from posenc.analysis.identify.grid import grid_fits, grid_shape, sections_of
+from posenc.analysis.identify.grid import columns_by_axis, grid_fits, grid_shape
 from posenc.analysis.identify.match import Match
-from posenc.analysis.identify.misfit import marks_of_a_formula, nearest_fit
 from posenc.analysis.identify.mistakes import mistake_behind, mistake_in
-from posenc.analysis.identify.neighbours import Choice, choose
 from posenc.analysis.identify.noise import HALF, UNIT, WIDE, Noise, hidden_by
 from posenc.analysis.identify.origin import USUAL_STARTS
 from posenc.analysis.identify.rows import HEAD, Indices, Rows, as_rows, sample_indices
 from posenc.analysis.identify.storage import Storage, storage_of
-from posenc.analysis.identify.verify import Verdict, verify
+from posenc.analysis.identify.unmatched import nearest_fit, signs_of_formula
+from posenc.analysis.identify.verify import Verification, verify
 from posenc.analysis.rounding import round_to
 
-# A table is transposed in memory, so only one of up to this many values is tried that way.
+# Transposing needs the whole table in memory, so it is tried only up to this many values.
 _MOST_TRANSPOSED = 2**24
 
 _RUN = HEAD // 2
@@ -33,16 +33,25 @@ class _Trial:
 
     choice: Choice
     storage: Storage
-    verdict: Verdict
+    verification: Verification
     size: int | tuple[int, ...]
     start: int | tuple[int, ...]
 
 
 def identify(table: Any) -> Match:
-    """Recover a position table's convention from its numbers, or say that it has none.
+    """Recover a position table's convention from its values, or report that it has none.
 
-    `table` is a NumPy, torch or JAX array of shape (positions, width), or a grid of shape
-    (rows, columns, width), flattened or not. Batch axes and rows of zeros are set aside.
+    Args:
+        table: A NumPy, torch or JAX array of floats. Its shape is (positions, width), or for a grid
+            (rows, columns, width) or (rows × columns, width). Batch axes and rows of zeros are
+            allowed, and a transposed table is recognised.
+
+    Returns:
+        A `Match`. Its `kind` is "sinusoidal", "learned" or "unknown". For a sinusoidal table,
+        `match.scheme.table(match.size, start=match.start)` rebuilds the values.
+
+    Raises:
+        PosencError: If `table` is not an array of finite floats with at least two axes.
 
     >>> from posenc import presets
     >>> match = identify(presets.whisper(64).table(100, start=2, dtype="float16"))
@@ -65,7 +74,7 @@ def identify(table: Any) -> Match:
 
 
 def take_sample(rows: Rows, indices: Indices | None = None) -> tuple[Sample, Storage]:
-    """Rows from all over the table but those of zeros, and the format that holds them."""
+    """Sample rows from all over the table, skipping rows of zeros, and detect their format."""
     indices = sample_indices(rows.count) if indices is None else indices
     values = rows.take(indices)
     storage = storage_of(values, rows.tensor.dtype)
@@ -76,31 +85,34 @@ def _by_formula(rows: Rows, sample: Sample, storage: Storage) -> Match | None:
     if len(sample.rows) < 2:
         return None
     if len(rows.axes) > 1:
-        return _on_a_grid(rows, storage)
-    whole = _on_a_line(rows, sample, storage, sample)
-    if whole is None and (grid := _on_a_grid(rows, storage)):
+        return _fit_grid(rows, storage)
+    whole = _fit_one_axis(rows, sample, storage, sample)
+    if whole is None and (grid := _fit_grid(rows, storage)):
         return grid
-    if whole is not None and not whole.verdict.wrong_rows and _is_explained(whole):
+    if whole is not None and not whole.verification.wrong_rows and _is_explained(whole):
         return _matched(rows, whole)
-    trials = [*filter(None, [whole]), *_in_parts(rows, sample, storage)]
+    trials = [*filter(None, [whole]), *_fit_short_runs(rows, sample, storage)]
     best = min(trials, key=lambda trial: _unexplained_rows(trial, rows.count), default=None)
     if best is None:
         return None
-    return _departing(rows, best) if best.verdict.wrong_rows else _matched(rows, best)
+    return _partial_match(rows, best) if best.verification.wrong_rows else _matched(rows, best)
 
 
 def _is_explained(trial: _Trial) -> bool:
-    """Whether it needs no bound on half precision, which is wide enough to hide damage."""
-    return trial.choice.exact or trial.verdict.computed_in in WIDE
+    """Whether the trial fits without the bound for half precision, which could hide damage."""
+    return trial.choice.exact or trial.verification.computed_in in WIDE
 
 
 def _unexplained_rows(trial: _Trial, count: int) -> float:
-    """Half precision that no snippet repeats is as unlikely as damage to a quarter of the rows."""
-    return trial.verdict.wrong_rows + (0 if _is_explained(trial) else count / 4)
+    """The number of wrong rows, by which trials are ranked.
+
+    A half-precision fit that no snippet reproduces counts as a quarter of the rows being wrong.
+    """
+    return trial.verification.wrong_rows + (0 if _is_explained(trial) else count / 4)
 
 
-def _on_a_line(rows: Rows, sample: Sample, storage: Storage, part: Sample) -> _Trial | None:
-    """Fit a part of the sample, and choose the settings by all the rows that agree with it."""
+def _fit_one_axis(rows: Rows, sample: Sample, storage: Storage, part: Sample) -> _Trial | None:
+    """Fit `part` of the sample, then choose settings from all sampled rows that agree with it."""
     fit = fit_sample(part, far=part.rows[0] == sample.rows.min())
     if fit is None or (fit.computed_in in HALF and not _shows_half(rows, sample, storage, fit)):
         return None
@@ -108,7 +120,7 @@ def _on_a_line(rows: Rows, sample: Sample, storage: Storage, part: Sample) -> _T
     while (agreeing := sample.agreeing(fit.scheme, fit.start, fit.computed_in)).sum() > used:
         choice, used = choose(sample.only(agreeing), storage, fit), agreeing.sum()
         fit = choice.fit
-    # Rows that a part's fit does not give may still come from half precision, and not from damage.
+    # Rows that disagree with the fit may be the result of half precision, and not of damage.
     for dtype in hidden_by(storage.step / abs(fit.scheme.gain)) if not agreeing.all() else ():
         if sample.allows(fit.scheme, fit.start, dtype):
             half = choose(sample, storage, replace(fit, computed_in=dtype))
@@ -116,7 +128,8 @@ def _on_a_line(rows: Rows, sample: Sample, storage: Storage, part: Sample) -> _T
     if choice is None:
         return None
     fit = choice.fit
-    # A bound on half precision alone proves nothing of a few rows, or of rows far from the first.
+    # The bound for half precision is too loose to prove a fit to only a few rows, or one with a
+    # large first position.
     is_weak = used < FEWEST_ROWS or abs(fit.start) > Noise(0, fit.computed_in).farthest
     if is_weak and fit.computed_in in HALF and not choice.exact:
         return None
@@ -124,12 +137,12 @@ def _on_a_line(rows: Rows, sample: Sample, storage: Storage, part: Sample) -> _T
     if choice.exact and fit.computed_in in HALF and not agreeing.all():
         # The snippet rounded its sines and its gain too, which the storage may not show.
         step += 3 * UNIT[fit.computed_in] * abs(fit.scheme.gain)
-    verdict = verify(rows, fit.scheme, fit.start, step, dtypes)
-    return _Trial(choice, storage, verdict, rows.count, fit.start)
+    verification = verify(rows, fit.scheme, fit.start, step, dtypes)
+    return _Trial(choice, storage, verification, rows.count, fit.start)
 
 
-def _in_parts(rows: Rows, sample: Sample, storage: Storage) -> Iterator[_Trial]:
-    """The readings of short runs of rows, one of which may have escaped any damage."""
+def _fit_short_runs(rows: Rows, sample: Sample, storage: Storage) -> Iterator[_Trial]:
+    """Fit short runs of rows separately, since one of them may be undamaged."""
     last = max(rows.count - _RUN, 0)
     found: list[Fit] = []
     for first in dict.fromkeys([0, min(_RUN, last), *np.linspace(0, last, 5).astype(int)]):
@@ -145,12 +158,12 @@ def _in_parts(rows: Rows, sample: Sample, storage: Storage) -> Iterator[_Trial]:
             np.concatenate([part.values, sample.values]),
             own.step,
         )
-        trial = _on_a_line(rows, both, own, part)
+        trial = _fit_one_axis(rows, both, own, part)
         if trial is None or not _is_explained(trial):
             continue
         # A short run of one or two pairs fits some first position by chance.
-        is_telling = rows.dim > 4 or trial.start in USUAL_STARTS
-        if is_telling and rows.count - trial.verdict.wrong_rows >= min(
+        is_informative = rows.dim > 4 or trial.start in USUAL_STARTS
+        if is_informative and rows.count - trial.verification.wrong_rows >= min(
             FEWEST_ROWS, 0.6 * rows.count
         ):
             found.append(trial.choice.fit)
@@ -158,12 +171,12 @@ def _in_parts(rows: Rows, sample: Sample, storage: Storage) -> Iterator[_Trial]:
 
 
 def _shows_half(rows: Rows, sample: Sample, storage: Storage, fit: Fit) -> bool:
-    """Whether there is more than errors of the right size to blame half precision for."""
+    """Whether anything besides the size of the errors shows that half precision was used."""
     if hidden_by(storage.step / abs(fit.scheme.gain)):
         return True
     if naming.repeat_row(rows, fit.start, fit.computed_in) is not None:
         return True
-    # At position 1 each angle is a frequency, which is rounded if anything else was.
+    # At position 1 each angle equals its frequency, which half-precision code would have rounded.
     paired = sample.on_circle()
     if paired is None or 1 - fit.start not in paired[0].rows:
         return False
@@ -173,58 +186,59 @@ def _shows_half(rows: Rows, sample: Sample, storage: Storage, fit: Fit) -> bool:
     return bool(near.all())
 
 
-def _on_a_grid(rows: Rows, storage: Storage) -> Match | None:
+def _fit_grid(rows: Rows, storage: Storage) -> Match | None:
     shape = grid_shape(rows, storage.step)
-    sections = sections_of(rows, shape, storage) if shape else []
+    sections = columns_by_axis(rows, shape, storage) if shape else []
     if shape is None or not any(section.choice for section in sections):
         return None
     trials = []
     for choice, start, dtypes in grid_fits(sections, rows.dim):
-        verdict = verify(rows, choice.fit.scheme, start, storage.step, dtypes, shape)
-        trials.append(_Trial(choice, storage, verdict, shape, start))
-        if not verdict.wrong_rows:
+        verification = verify(rows, choice.fit.scheme, start, storage.step, dtypes, shape)
+        trials.append(_Trial(choice, storage, verification, shape, start))
+        if not verification.wrong_rows:
             return _matched(rows, trials[-1])
-    best = min(trials, key=lambda trial: trial.verdict.wrong_rows, default=None)
-    if best is not None and best.verdict.wrong_rows < rows.count / 2:
-        return _departing(rows, best)
+    best = min(trials, key=lambda trial: trial.verification.wrong_rows, default=None)
+    if best is not None and best.verification.wrong_rows < rows.count / 2:
+        return _partial_match(rows, best)
     notes = [f"it is a grid of shape {shape}, but no one scheme gives all of its axes"]
     for section in sections:
         columns = section.columns
-        found = _spelled(section.choice) if section.choice else "no known convention"
+        found = _describe(section.choice) if section.choice else "no known convention"
         notes.append(f"along axis {section.axis}, columns {columns[0]} to {columns[-1]}: {found}")
     return Match(kind="unknown", size=shape, rounded_to=storage.name, notes=tuple(notes))
 
 
-def _departing(rows: Rows, trial: _Trial) -> Match:
-    verdict = trial.verdict
-    count, first = verdict.wrong_rows, verdict.first_wrong or 0
-    note = f"it follows {_spelled(trial.choice)} except in {count:,} of its {rows.count:,} rows, "
-    if verdict.wiped_rows == count:
+def _partial_match(rows: Rows, trial: _Trial) -> Match:
+    """The result for a table that follows a scheme except in some rows."""
+    verification = trial.verification
+    count, first = verification.wrong_rows, verification.first_wrong or 0
+    note = f"it follows {_describe(trial.choice)} except in {count:,} of its {rows.count:,} rows, "
+    if verification.zeroed_rows == count:
         note += f"first in row {first:,}; those rows are all zeros"
     else:
         note += (
-            f"first in row {first:,} and by up to {verdict.max_error:.2g}; the numbers cannot tell "
-            "whether those were trained or damaged"
+            f"first in row {first:,} and by up to {verification.max_error:.2g}; the numbers "
+            "cannot tell whether those were trained or damaged"
         )
-    zeros = ", ".join(map(str, verdict.zero_rows))
+    zeros = ", ".join(map(str, verification.zero_rows))
     notes = (note, f"besides those, it has zeros in row {zeros}") if zeros else (note,)
     return Match(kind="unknown", size=trial.size, rounded_to=trial.storage.name, notes=notes)
 
 
 def _matched(rows: Rows, trial: _Trial) -> Match:
-    choice, verdict, scheme = trial.choice, trial.verdict, trial.choice.fit.scheme
+    choice, verification, scheme = trial.choice, trial.verification, trial.choice.fit.scheme
     names = naming.preset_names(scheme)
-    preset = "fairseq" if verdict.zero_rows and "fairseq" in names else next(iter(names), None)
+    preset = "fairseq" if verification.zero_rows and "fairseq" in names else next(iter(names), None)
     match = Match(
         kind="sinusoidal",
         scheme=presets._BY_NAME[preset](scheme.dim) if preset else scheme,
         preset=preset,
         size=trial.size,
         start=trial.start,
-        max_error=verdict.max_error,
+        max_error=verification.max_error,
         rounded_to=trial.storage.name,
-        computed_in=None if verdict.computed_in == "float64" else verdict.computed_in,
-        zero_rows=tuple(verdict.zero_rows),
+        computed_in=None if verification.computed_in == "float64" else verification.computed_in,
+        zero_rows=tuple(verification.zero_rows),
         _doubts=choice.doubts,
         _mistake=mistake_behind(scheme),
     )
@@ -252,7 +266,7 @@ def _without_formula(rows: Rows, sample: Sample, storage: Storage) -> Match:
     if mistake:
         return Match(kind="unknown", size=size, rounded_to=storage.name, notes=(mistake,))
     near = nearest_fit(sample) if len(sample.rows) > 1 and len(rows.axes) == 1 else None
-    marks = None if near else marks_of_a_formula(rows, sample, storage)
+    signs = None if near else signs_of_formula(rows, sample, storage)
     if near:
         distance = verify(rows, near.scheme, near.start, np.inf, WIDE).max_error
         note = (
@@ -260,13 +274,13 @@ def _without_formula(rows: Rows, sample: Sample, storage: Storage) -> Match:
             "explains; the numbers cannot tell training from that table apart from other noise"
         )
     else:
-        note = marks or (
+        note = signs or (
             "no sinusoid fits its columns; the numbers cannot tell a trained table from a random "
             "one, or from a formula that was projected or resized"
         )
-    kind = "unknown" if marks else "learned"
+    kind = "unknown" if signs else "learned"
     return Match(kind=kind, size=size, rounded_to=storage.name, notes=(note,))
 
 
-def _spelled(choice: Choice) -> str:
+def _describe(choice: Choice) -> str:
     return str(choice.fit) if choice.certain else f"a sinusoid such as {choice.fit}"

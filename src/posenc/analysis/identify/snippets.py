@@ -1,6 +1,7 @@
-"""The angles that people's own code gives, when each of its steps is rounded to half precision.
+"""Reproduces the angles of commonly pasted code, with each step rounded to half precision.
 
-A bound on those roundings leaves the base open by a tenth or more. Repeating them does not.
+An error bound for those roundings leaves the base uncertain by a tenth or more. Reproducing them
+exactly narrows it much further.
 """
 
 from collections.abc import Iterator
@@ -39,7 +40,11 @@ def _snippets(base: Floats, index: Indices, steps: float, dtype: str) -> Iterato
 
 
 def rounded_angles(positions: Floats, scale: float, frequencies: Floats, dtype: str) -> Floats:
-    """The angles with the positions and the product rounded, the positions alone, and neither."""
+    """Three versions of the angles, stacked on a new first axis.
+
+    The first rounds both the positions and the product, the second only the positions, and the
+    third neither.
+    """
     r = partial(round_to, dtype_name=dtype)
     product = r(r(positions) * scale) * frequencies
     return np.stack([r(product), product, positions * scale * frequencies])

@@ -1,4 +1,4 @@
-"""The format that a table's values were rounded to, whatever dtype they have now."""
+"""Detects the format that a table's values were rounded to, whatever dtype they have now."""
 
 import math
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from posenc.analysis.identify.noise import UNIT
 from posenc.analysis.rounding import round_to
 
 _LEAST_SPACING = {"float64": 0.0, "float32": 2.0**-149, "float16": 2.0**-24, "bfloat16": 2.0**-133}
-# A format is believed once this many different values would hardly fit it by chance.
-_WITNESSES = 3
+# A format is accepted only if it holds this many distinct values, which is unlikely by chance.
+_FEWEST_VALUES = 3
 _ROWS, _COLUMNS = 32, 64
 
 
@@ -24,14 +24,14 @@ def spacing(values: Floats | float, dtype: str) -> Floats:
 
 
 @dataclass(frozen=True)
-class _Text:
-    """A number of decimals, or of significant digits."""
+class _DecimalFormat:
+    """Text with a fixed number of decimals, or of significant digits."""
 
     digits: int
     significant: bool
 
     def place(self, values: Floats | float) -> Floats:
-        """The worth of each value's last digit."""
+        """The place value of each value's last digit."""
         decades = np.ceil(np.log10(np.maximum(np.abs(values), 1e-200))) * self.significant
         places: Floats = 10.0 ** (decades - self.digits)
         return places
@@ -45,14 +45,14 @@ class _Text:
 
 @dataclass(frozen=True)
 class Storage:
-    """The roundings of a table, from the last to the first."""
+    """The formats that a table was rounded to. The fields list the most recent first."""
 
-    dtype: str  # the one that it has now
-    peak: float  # the size of the largest values of most rows
+    dtype: str  # the dtype that the table has now
+    peak: float  # the largest magnitude in a typical row
     exact: str  # the coarsest dtype that holds the values as they are
-    text: _Text | None = None
-    printed: str | None = None  # a coarser dtype, whose values the text spells
-    shortest: bool = False  # whether it does so in the fewest digits that tell them apart
+    text: _DecimalFormat | None = None
+    printed: str | None = None  # a coarser dtype that the values had before they were printed
+    shortest: bool = False  # whether they were printed with the fewest digits that identify them
 
     @property
     def name(self) -> str:
@@ -62,7 +62,7 @@ class Storage:
 
     @property
     def step(self) -> float:
-        """The spacing of the largest values, which is twice their error."""
+        """The spacing of the format at the largest values, which is twice their rounding error."""
         return float(self._spacing(self.peak * (1 - 2.0**-20)))
 
     def error(self, values: Floats) -> Floats:
@@ -74,7 +74,7 @@ class Storage:
         held = round_to(values, self.exact) == values
         if self.text:
             held &= self.text.holds(values, self.exact)
-        # Weights often reach bfloat16 by way of float16, whose spacing is an eighth.
+        # Weights are often rounded to float16 before bfloat16, which adds an eighth to the error.
         share = 9 / 16 if self.name == "bfloat16" else 1 / 2
         errors: Floats = np.maximum(own, held * share * self._spacing(values))
         return errors
@@ -89,21 +89,21 @@ class Storage:
 
 
 def storage_of(values: Floats, dtype: str) -> Storage:
-    """The coarsest format that holds the whole of most rows, small values and large alike."""
+    """Find the coarsest format that holds every value, small or large, in most of the rows."""
     dtype = dtype if dtype in UNIT else "float64"
     peaks = np.abs(values).max(1)
     if peaks.max() < 1e-150:
         return Storage(dtype, 0.0, dtype)
     peak = float(np.quantile(peaks[peaks > 0], 0.75, method="higher"))
     values = values[peaks > 0]
-    # An odd stride meets both the sines and the cosines.
+    # An odd stride samples both sines and cosines.
     values = values[:: len(values) // _ROWS + 1, :: values.shape[1] // _COLUMNS | 1]
-    # Values such as 1 and 0.75 fit every format, and so speak for none.
-    telling = np.frexp(values)[0] * 16 % 1 != 0
+    # Values such as 1 and 0.75 fit every format, so they are not evidence for any.
+    informative = np.frexp(values)[0] * 16 % 1 != 0
     exact = next(
         name
         for name in reversed(UNIT)
-        if name == dtype or _is_believed(values, round_to(values, name) == values, telling)
+        if name == dtype or _format_fits(values, round_to(values, name) == values, informative)
     )
     text = _text_of(values, peak, exact)
     if text is None:
@@ -115,32 +115,36 @@ def storage_of(values: Floats, dtype: str) -> Storage:
         if name != "bfloat16":
             # NumPy prints a float with the fewest digits that tell it from its neighbours.
             spelled = nearest.astype(name).astype(str).astype(float)
-            if _is_believed(values, round_to(spelled, exact) == values, telling):
+            if _format_fits(values, round_to(spelled, exact) == values, informative):
                 return Storage(dtype, peak, exact, None, name, shortest=True)
         held = np.abs(nearest - values) <= 0.51 * place
-        if _is_believed(values, held, telling & (spacing(values, name) > 2 * place)):
+        if _format_fits(values, held, informative & (spacing(values, name) > 2 * place)):
             return Storage(dtype, peak, exact, text, name)
     return Storage(dtype, peak, exact, text)
 
 
-def _text_of(values: Floats, peak: float, dtype: str) -> _Text | None:
+def _text_of(values: Floats, peak: float, dtype: str) -> _DecimalFormat | None:
     decade = math.ceil(math.log10(peak))
     for digits in range(max(decade, 0) + 1, 16):
-        texts = _Text(digits - decade, significant=False), _Text(digits, significant=True)
+        texts = (
+            _DecimalFormat(digits - decade, significant=False),
+            _DecimalFormat(digits, significant=True),
+        )
         text = max(texts, key=lambda text: text.holds(values, dtype).all(1).sum())
         visible = text.place(values) >= 16 * spacing(values, dtype)
-        if _is_believed(
+        if _format_fits(
             values, text.holds(values, dtype), visible & ~text.holds(values, dtype, 10)
         ):
             return text
     return None
 
 
-def _is_believed(values: Floats, held: NDArray[np.bool_], telling: NDArray[np.bool_]) -> bool:
-    telling_rows = telling.any(1)
-    held_rows = np.asarray(held.all(1)) & telling_rows
-    witnesses = np.unique(np.abs(values[held_rows][telling[held_rows]]))
-    # One slow sine counts in equal steps, and so looks like rounded decimals by itself.
-    columns = telling[held_rows].any(0).sum()
-    enough = len(witnesses) >= _WITNESSES and columns >= min(2, values.shape[1])
-    return bool(enough and 2 * held_rows.sum() > telling_rows.sum())
+def _format_fits(values: Floats, held: NDArray[np.bool_], informative: NDArray[np.bool_]) -> bool:
+    """Whether a format holds most rows, and enough informative values to rule out chance."""
+    informative_rows = informative.any(1)
+    held_rows = np.asarray(held.all(1)) & informative_rows
+    distinct = np.unique(np.abs(values[held_rows][informative[held_rows]]))
+    # A slow sine grows in equal steps, so one such column alone can look like rounded decimals.
+    columns = informative[held_rows].any(0).sum()
+    enough = len(distinct) >= _FEWEST_VALUES and columns >= min(2, values.shape[1])
+    return bool(enough and 2 * held_rows.sum() > informative_rows.sum())

@@ -16,13 +16,15 @@ MOST_ZERO_ROWS = 8
 
 
 @dataclass
-class Verdict:
+class Verification:
+    """The result of comparing every row of a table with a scheme."""
+
     computed_in: str  # the first dtype whose rounding explains the errors
     max_error: float = 0.0
     zero_rows: list[int] = field(default_factory=list)
     wrong_rows: int = 0
     first_wrong: int | None = None
-    wiped_rows: int = 0  # those of the wrong rows that are all zeros
+    zeroed_rows: int = 0  # how many of the wrong rows are all zeros
 
 
 def tolerance(scheme: Sinusoidal, positions: Indices, noise: Noise) -> Floats:
@@ -42,10 +44,15 @@ def verify(
     step: float,
     dtypes: Sequence[str],
     grid: tuple[int, ...] | None = None,
-) -> Verdict:
-    """Compare each row with its position's. A `grid` is the last rows, in row-major order."""
+) -> Verification:
+    """Compare each row with the scheme's row for its position.
+
+    `step` is the spacing of the stored values, and `dtypes` are the dtypes that the table may have
+    been computed in, finest first. With `grid`, the table's last rows are a grid of that shape in
+    row-major order, and any rows before it are counted as zero rows.
+    """
     prefix = rows.count - math.prod(grid) if grid else 0
-    verdict = Verdict(dtypes[0], zero_rows=list(range(prefix)))
+    verification = Verification(dtypes[0], zero_rows=list(range(prefix)))
     wider, zeros = list(dtypes[1:]), 0
     for first, block in rows.blocks(prefix):
         indices = np.arange(first, first + len(block))
@@ -60,37 +67,37 @@ def verify(
             worst = float(np.abs(errors, out=errors).max())
         if not math.isfinite(worst):
             rows.check_finite()
-        if worst > Noise(step, verdict.computed_in).floor(scheme.gain):
+        if worst > Noise(step, verification.computed_in).floor(scheme.gain):
             if worst > abs(scheme.gain) / 2:
                 blank = np.flatnonzero(~block.any(1))
-                verdict.zero_rows += indices[blank[:MOST_ZERO_ROWS]].tolist()
+                verification.zero_rows += indices[blank[:MOST_ZERO_ROWS]].tolist()
                 zeros += blank.size
                 errors[blank] = 0
                 worst = float(errors.max())
-            wrong = _beyond(errors, scheme, positions, Noise(step, verdict.computed_in))
+            wrong = _beyond(errors, scheme, positions, Noise(step, verification.computed_in))
             for dtype in list(wider) if wrong.size else ():
                 if not _beyond(errors, scheme, positions, Noise(step, dtype)).size:
-                    verdict.computed_in, wrong = dtype, wrong[:0]
+                    verification.computed_in, wrong = dtype, wrong[:0]
                     wider = wider[wider.index(dtype) + 1 :]
                     break
             if wrong.size and wider:
                 wrong = _beyond(errors, scheme, positions, Noise(step, wider[-1]))
-            if wrong.size and verdict.first_wrong is None:
-                verdict.first_wrong = first + int(wrong[0])
-            verdict.wrong_rows += wrong.size
-        verdict.max_error = max(verdict.max_error, worst)
+            if wrong.size and verification.first_wrong is None:
+                verification.first_wrong = first + int(wrong[0])
+            verification.wrong_rows += wrong.size
+        verification.max_error = max(verification.max_error, worst)
     if zeros and prefix + zeros > MOST_ZERO_ROWS:
-        firsts = [*verdict.zero_rows[prefix:], verdict.first_wrong]
-        verdict.first_wrong = min(row for row in firsts if row is not None)
-        verdict.wrong_rows += zeros
-        verdict.wiped_rows = zeros
-        verdict.max_error = max(verdict.max_error, abs(scheme.gain))
-        del verdict.zero_rows[prefix:]
-    return verdict
+        firsts = [*verification.zero_rows[prefix:], verification.first_wrong]
+        verification.first_wrong = min(row for row in firsts if row is not None)
+        verification.wrong_rows += zeros
+        verification.zeroed_rows = zeros
+        verification.max_error = max(verification.max_error, abs(scheme.gain))
+        del verification.zero_rows[prefix:]
+    return verification
 
 
 def _beyond(errors: Floats, scheme: Sinusoidal, positions: Indices, noise: Noise) -> Indices:
-    """The rows of a block that have an error past their tolerance."""
+    """The indices of the rows in a block whose error exceeds their tolerance."""
     if positions.ndim == 1:
         # Most blocks pass even with the tolerance of their row nearest to position 0.
         nearest = np.argmin(np.abs(positions + float(scheme.offset)))

@@ -4,18 +4,18 @@ import numpy as np
 
 from posenc._arrays import Floats
 from posenc.analysis.identify.fit import FEWEST_ROWS, Fit, Sample, fit_sample
-from posenc.analysis.identify.ladder import ladders
+from posenc.analysis.identify.geometric import geometric_fits
 from posenc.analysis.identify.lines import fit_lines
 from posenc.analysis.identify.noise import Noise
-from posenc.analysis.identify.pairs import readings
+from posenc.analysis.identify.pairs import column_pairings
 from posenc.analysis.identify.rows import Rows
 from posenc.analysis.identify.storage import Storage
 
-_WAVE_ROWS = 256
+_SINUSOID_ROWS = 256
 
 
-def marks_of_a_formula(rows: Rows, sample: Sample, storage: Storage) -> str | None:
-    """Why the table cannot be called learned, if there is a reason."""
+def signs_of_formula(rows: Rows, sample: Sample, storage: Storage) -> str | None:
+    """Describe what suggests that the table is not learned, or return None if nothing does."""
     values = sample.values
     if rows.count == 1:
         return "one row shows no frequencies, so the numbers cannot tell; give at least two rows"
@@ -29,16 +29,16 @@ def marks_of_a_formula(rows: Rows, sample: Sample, storage: Storage) -> str | No
         with np.errstate(all="ignore"):
             lines = fit_lines(on_circle.rows, pairs.angles, noise, pairs.gain)
             errors = np.hypot(lines.frequency_error, lines.bias)
-            geometric = lines.steady and ladders(pairs, lines.frequency, errors, noise.unit)
+            geometric = lines.steady and geometric_fits(pairs, lines.frequency, errors, noise.unit)
         if not lines.steady:
             return f"{found}, but its rows are not evenly spaced positions, so the base is unknown"
-        speeds = np.abs(lines.frequency)
-        found += f" that turn by {speeds[0]:.4g} to {speeds[-1]:.4g} radians a row"
+        frequencies = np.abs(lines.frequency)
+        found += f" that turn by {frequencies[0]:.4g} to {frequencies[-1]:.4g} radians a row"
         if geometric:
             return f"{found}, but no first position that was tried gives every column"
         return f"{found}, but those frequencies are not the powers of one base, as if scaled"
-    head = rows.take(range(min(rows.count, _WAVE_ROWS, max(2**22 // rows.dim, FEWEST_ROWS))))
-    if _are_waves(head[np.argmax(head.any(1)) :], storage.step * (storage.text is not None)):
+    head = rows.take(range(min(rows.count, _SINUSOID_ROWS, max(2**22 // rows.dim, FEWEST_ROWS))))
+    if _are_sinusoids(head[np.argmax(head.any(1)) :], storage.step * (storage.text is not None)):
         return (
             "each column is a sinusoid, but the columns do not pair up as a sine and a cosine of "
             "one frequency in a known layout; they may be reordered, or have an exponent each"
@@ -55,8 +55,8 @@ def marks_of_a_formula(rows: Rows, sample: Sample, storage: Storage) -> str | No
 
 
 def nearest_fit(sample: Sample) -> Fit | None:
-    """The scheme that a table lies close to, as one does that was trained from it."""
-    for pairs in () if sample.on_circle() else readings(sample.values):
+    """Find a scheme that the table is close to, as when training started from its values."""
+    for pairs in () if sample.on_circle() else column_pairings(sample.values):
         stray = float(np.quantile(pairs.off_circle(), 0.95))
         if sample.step < stray < pairs.gain / 2:
             fit = fit_sample(Sample(sample.rows, sample.values, 2 * stray), ["float32"])
@@ -65,10 +65,11 @@ def nearest_fit(sample: Sample) -> Fit | None:
     return None
 
 
-def _are_waves(values: Floats, step: float) -> bool:
-    """Whether x[p − k] + x[p + k] is a multiple of x[p] in each column, as only in a sinusoid.
+def _are_sinusoids(values: Floats, step: float) -> bool:
+    """Whether nearly every column is a sinusoid.
 
-    Any smooth column passes for k = 1, and so a long k is tried too.
+    Only in a sinusoid is x[p − k] + x[p + k] a fixed multiple of x[p]. Any smooth column passes
+    this test for k = 1, so a large k is tried too.
     """
     if len(values) < FEWEST_ROWS:
         return False
