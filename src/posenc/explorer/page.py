@@ -50,13 +50,15 @@ def write_page(
 def _render(source: SourceSchemes | None, lang: str | None) -> str:
     style = "\n".join(_read(f"style/{name}.css") for name in _STYLES)
     script = bundle("main.js", lambda name: _read(f"script/{name}"))
-    text = {each: json.loads(_read(f"text/{each}.json")) for each in LANGUAGES}
-    data = json.dumps({**content(source), "lang": lang, "text": text}, allow_nan=False)
+    shown = content(source)
+    # A setting that has no translation, as in a new scheme, is labelled with its own name.
+    labels = {f"fact.{name}": name for spectrum in shown["spectra"] for name in spectrum["facts"]}
+    text = {each: labels | json.loads(_read(f"text/{each}.json")) for each in LANGUAGES}
+    data = json.dumps({**shown, "lang": lang, "text": text}, allow_nan=False)
     # Escape "<", so that a name or note from a config cannot close the script element.
     data = data.replace("<", "\\u003c")
     parts = {
-        # This Content Security Policy makes the browser block every request, and every other
-        # script.
+        # This Content Security Policy makes the browser block all requests and other scripts.
         "policy": (
             "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; "
             f"style-src {_digest(style)}; script-src {_digest(script)}"
