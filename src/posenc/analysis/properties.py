@@ -25,6 +25,7 @@ Measurements = dict[str, Any]
 _BYTES_PER_ROW = 72
 # The largest error that a measurement's own float64 arithmetic adds to a value of magnitude 1.
 _ARITHMETIC = 2.0**-50
+# The largest error that the accuracy contract allows in a value of magnitude 1.
 _CONTRACT = {
     "float64": 2.0**-51,
     "float32": 2.0**-22,
@@ -32,7 +33,13 @@ _CONTRACT = {
     "bfloat16": 2.0**-9 + 2.0**-22,
 }
 _NATIVE_FLOAT32 = 3.0e-8
-_LEAST = {"float64": 2.0**-1074, "float32": 2.0**-149, "float16": 2.0**-24, "bfloat16": 2.0**-133}
+# The smallest positive value of each dtype.
+_TINIEST = {
+    "float64": 2.0**-1074,
+    "float32": 2.0**-149,
+    "float16": 2.0**-24,
+    "bfloat16": 2.0**-133,
+}
 
 
 def measure(
@@ -93,7 +100,7 @@ def error_bound(dtype: str, gain: float) -> float:
     else:
         # A gain that is not a power of two adds one rounding to the table and one to the reference.
         bound += 2.0**-53
-    return max(math.ldexp(bound, exponent), _LEAST[dtype])
+    return max(math.ldexp(bound, exponent), _TINIEST[dtype])
 
 
 def _within(error: Any, bound: float, **more: Any) -> Measurements:

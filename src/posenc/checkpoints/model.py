@@ -22,7 +22,7 @@ MAIN = "main"
 # model's keys, whether the stated length is before or after scaling, or any other value.
 Topic = Literal["family", "section", "length", "value"]
 
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -116,5 +116,5 @@ class ModelPositions:
 
 def first_few(items: list[str]) -> str:
     """Join the first few items for a message, and say how many more there are."""
-    more = len(items) - _MOST_LISTED
-    return ", ".join(items[:_MOST_LISTED]) + (f", and {more:,} more" if more > 0 else "")
+    more = len(items) - _MAX_LISTED
+    return ", ".join(items[:_MAX_LISTED]) + (f", and {more:,} more" if more > 0 else "")

@@ -26,7 +26,7 @@ def _option(metavar: str | None, text: str) -> Any:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TableFlags:
-    """None stands for a flag that was not given, which leaves the preset's setting."""
+    """The flags' values. A flag that was not given is None, and the preset's setting is kept."""
 
     start: Annotated[
         str, typer.Option(metavar="N", help="The first position; on a grid, also as in 1,1.")
@@ -74,7 +74,7 @@ class TableFlags:
 
 
 def with_table_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer each field of `TableFlags` in place of the command's parameter `flags`."""
+    """Give a command a flag for each field of `TableFlags`, and pass their values as `flags`."""
     shared = inspect.signature(TableFlags).parameters
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "flags"]
 

@@ -15,7 +15,7 @@ from posenc.schemes.t5 import T5Buckets
 
 MAX_LENGTH = 2048
 MAX_HEADS = 256
-_MOST_NAMED_HEADS = 8
+_MAX_NAMED_HEADS = 8
 
 
 @styled()
@@ -99,7 +99,7 @@ def _draw_heads(
 ) -> None:
     """Draw a line for each head, darker for a steeper slope. The legend names up to eight."""
     order = np.argsort(alibi.slopes)
-    named = set(np.linspace(0, len(order) - 1, _MOST_NAMED_HEADS).round())
+    named = set(np.linspace(0, len(order) - 1, _MAX_NAMED_HEADS).round())
     colors = colormaps["viridis"](np.linspace(0.85, 0, len(order)))
     for rank, head in enumerate(order):
         label = f"{head}: 1/{number(1 / alibi.slopes[head])}" if rank in named else None

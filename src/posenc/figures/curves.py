@@ -15,8 +15,8 @@ from posenc.figures.style import BLUE, MUTED, ORANGE, RED, new_figure, styled, t
 from posenc.schemes.sinusoidal import Sinusoidal
 
 _SAMPLES_PER_TURN = 24
-_MOST_TURNS = 250
-_MOST_DOTS = 128
+_MAX_TURNS = 250
+_MAX_DOTS = 128
 
 
 @styled()
@@ -57,7 +57,7 @@ def waves(
         turn = min(encoding.wavelengths[dimension // 2], length - 1)
         axes.axvspan(0, turn, color=ORANGE, alpha=0.22, linewidth=0)
         _draw_wave(axes, encoding, dimension, 0, length - 1, length, color=BLUE)
-        if length <= _MOST_DOTS:
+        if length <= _MAX_DOTS:
             values = encoding.table(length, dtype=np.float64)[:, dimension]
             axes.plot(values, "o", color=BLUE, markersize=3, clip_on=False)
     return figure
@@ -128,7 +128,7 @@ def _panels(
     if dimensions is None:
         dimensions = sorted({2 * round(encoding.dim * pair / 128) for pair in (0, 10, 20, 30)})
     dimensions = limits.indices("dimensions", dimensions, limits.MAX_PANELS, encoding.dim - 1)
-    if length > _MOST_TURNS * encoding.wavelengths[min(dimensions) // 2]:
+    if length > _MAX_TURNS * encoding.wavelengths[min(dimensions) // 2]:
         note += tr(
             " A solid band is a wave too fast to draw.",
             "塗りつぶした帯は、細かすぎて描けない波を表す。",
@@ -159,7 +159,7 @@ def _draw_wave(
 ) -> Any:
     """Draw one dimension from position `first` to `last`, on an axis of `length` positions."""
     wavelength = encoding.wavelengths[dimension // 2]
-    if length > _MOST_TURNS * wavelength:
+    if length > _MAX_TURNS * wavelength:
         # Sampling so fast a wave would alias it to a slower one, so draw a solid band.
         return axes.fill_between([first, last], -1, 1, color=color, alpha=0.5, linewidth=0)
     samples = 100 + math.ceil(_SAMPLES_PER_TURN * (last - first) / wavelength)

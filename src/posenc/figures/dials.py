@@ -1,16 +1,20 @@
-"""The `clocks` and `rotation` figures, which draw each pair of dimensions as a clock hand."""
+"""The `clocks` and `rotation` figures, which draw each pair of dimensions as a clock hand.
 
+A hand points at (sin, cos), so it starts at twelve o'clock and turns clockwise.
+"""
+
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Circle, FancyArrow, Wedge
 
 from posenc import _checks
 from posenc._arrays import Floats
 from posenc.figures import limits, parts
-from posenc.figures.clock_face import degrees, draw_face, draw_hand, draw_sweep
 from posenc.figures.lettering import fixed, number
 from posenc.figures.style import BLUE, MUTED, ORANGE, RED, new_figure, styled, translator
 from posenc.schemes.sinusoidal import Sinusoidal
@@ -61,9 +65,9 @@ def clocks(
     for row, pair in enumerate(pairs):
         for column, hand in enumerate(hands[:, pair]):
             centre = step * column, -step * row
-            draw_face(axes, centre)
-            draw_sweep(axes, centre, 0, degrees(hand), 1, BLUE, 0.14)
-            draw_hand(axes, centre, hand, BLUE, 0.07)
+            _draw_face(axes, centre)
+            _draw_sweep(axes, centre, 0, _degrees(hand), 1, BLUE, 0.14)
+            _draw_hand(axes, centre, hand, BLUE, 0.07)
     labels = [f"{position:,}" for position in positions]
     axes.set_xticks(step * np.arange(len(positions)), labels, size=11 if widest < 8 else 7.5)
     names = [_describe(encoding, pair, tr) for pair in pairs]
@@ -177,11 +181,11 @@ def _turn(axes: Axes, start: Floats, end: Floats, shift: int) -> float:
     demonstrates its claim.
     """
     direction = -1 if shift < 0 else 1
-    angle = direction * ((direction * (degrees(end) - degrees(start)) + 1e-9) % 360)
-    draw_face(axes, (0, 0))
-    draw_sweep(axes, (0, 0), degrees(start), angle, 0.62, ORANGE, 0.45)
+    angle = direction * ((direction * (_degrees(end) - _degrees(start)) + 1e-9) % 360)
+    _draw_face(axes, (0, 0))
+    _draw_sweep(axes, (0, 0), _degrees(start), angle, 0.62, ORANGE, 0.45)
     for hand, (color, width) in zip((start, end), _HANDS, strict=True):
-        draw_hand(axes, (0, 0), hand, color, width / 65)
+        _draw_hand(axes, (0, 0), hand, color, width / 65)
     axes.set(xlim=(-1.15, 1.15), ylim=(-1.15, 1.15), xticks=[-1, 0, 1], yticks=[-1, 0, 1])
     axes.set_aspect("equal")
     return angle
@@ -196,3 +200,36 @@ def _matrix(axes: Axes, sin: float, cos: float) -> None:
             axes.text(x, y, fixed(value, 3), ha="right", va="center")
     for edge, tip in ((0.22, 0.25), (0.95, 0.92)):
         axes.plot([tip, edge, edge, tip], [0.63, 0.63, 0.34, 0.34], color=MUTED, linewidth=1)
+
+
+def _degrees(hand: Floats) -> float:
+    """The angle of a hand, clockwise from twelve o'clock, between 0 and 360."""
+    return math.degrees(math.atan2(*hand)) % 360
+
+
+def _draw_face(axes: Axes, centre: tuple[float, float]) -> None:
+    axes.add_artist(Circle(centre, 1, fill=False, color=MUTED, linewidth=0.9, in_layout=False))
+
+
+def _draw_sweep(
+    axes: Axes,
+    centre: tuple[float, float],
+    start: float,
+    angle: float,
+    radius: float,
+    color: str,
+    alpha: float,
+) -> None:
+    """Shade the sector that begins at `start` and spans `angle`, both in degrees clockwise."""
+    low, high = sorted((90 - start, 90 - start - angle))
+    if high - low > 1e-6:
+        sector = Wedge(centre, radius, low, high, color=color, alpha=alpha, linewidth=0)
+        axes.add_artist(sector).set_in_layout(False)
+
+
+def _draw_hand(
+    axes: Axes, centre: tuple[float, float], tip: Floats, color: str, width: float
+) -> None:
+    arrow = FancyArrow(*centre, *tip, width=width, length_includes_head=True, color=color)
+    arrow.set_data(head_width=0.13 + 1.5 * width, head_length=0.16 + 1.5 * width)
+    axes.add_artist(arrow).set(linewidth=0, in_layout=False)

@@ -11,7 +11,7 @@ from posenc.figures.style import BLUE, GREEN, RED, new_figure, styled, translato
 
 # The reference takes tens of microseconds a pair, so a wide encoding gets fewer positions.
 _PAIRS_IN_ALL = 4096
-_FEWEST_POSITIONS, _MOST_POSITIONS = 12, 64
+_MIN_POSITIONS, _MAX_POSITIONS = 12, 64
 
 
 @styled()
@@ -33,7 +33,7 @@ def precision(
     """
     tr, encoding = translator(lang), limits.encoding(dim, base)
     length = _checks.integer("length", length, 11, _checks.MAX_POSITION)
-    count = min(max(_PAIRS_IN_ALL // (dim // 2), _FEWEST_POSITIONS), _MOST_POSITIONS)
+    count = min(max(_PAIRS_IN_ALL // (dim // 2), _MIN_POSITIONS), _MAX_POSITIONS)
     # Use odd positions, because float32 holds even ones exactly up to larger values, which would
     # hide its error.
     sampled = np.geomspace(1, length - 1, count).astype(np.int64) | 1

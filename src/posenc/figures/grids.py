@@ -11,7 +11,7 @@ from posenc.figures import limits, parts
 from posenc.figures.lettering import fixed, number
 from posenc.figures.style import BLUE, MUTED, ORANGE, new_figure, styled, translator
 
-_MOST_WRITTEN_ROWS = 32
+_MAX_WRITTEN_ROWS = 32
 
 
 @styled()
@@ -74,7 +74,7 @@ def binary(*, length: int = 16, dim: int = 32, base: float = 10000.0, lang: str 
     table = encoding.table(limits.rows(length, dim), dtype=np.float64)[:, :8]
     count = (int(length) - 1).bit_length()
     bits = np.arange(length)[:, None] >> np.arange(count) & 1
-    written = length <= _MOST_WRITTEN_ROWS
+    written = length <= _MAX_WRITTEN_ROWS
     height = max(0.27 * length, 1.5) if written else 5
     figure = new_figure(
         9,

@@ -18,7 +18,7 @@ from posenc.schemes.sinusoidal import Sinusoidal
 Translate = Callable[[str, str], str]
 
 # The most rows and columns that get at least one pixel each in a saved figure.
-_MOST_ROWS, _MOST_COLUMNS = 640, 1024
+_MAX_ROWS, _MAX_COLUMNS = 640, 1024
 
 
 def settings_note(encoding: Sinusoidal, tr: Translate) -> str:
@@ -62,10 +62,10 @@ def show_grid(
     extent = (-0.5, width - 0.5, height - 0.5, -0.5)
     image = axes.imshow([[0]], cmap, Normalize(*ends), aspect="auto", extent=extent)
     image.set_interpolation("nearest")
-    if height > _MOST_ROWS or width > _MOST_COLUMNS:
+    if height > _MAX_ROWS or width > _MAX_COLUMNS:
         # Sampling would draw moiré, and averaging the values would paint a fast wave as zero.
         # So the colours are averaged, and only along a side that is too long.
-        size = min(width, _MOST_COLUMNS), min(height, _MOST_ROWS)
+        size = min(width, _MAX_COLUMNS), min(height, _MAX_ROWS)
         colors = Image.fromarray(image.to_rgba(values, bytes=True))
         values = np.asarray(colors.resize(size, Image.Resampling.LANCZOS))
     image.set_data(values)
@@ -74,7 +74,7 @@ def show_grid(
 
 def blending_note(shape: tuple[int, ...], tr: Translate) -> str:
     """A sentence that warns of mixed colours, if `show_grid` has to shrink a grid of this shape."""
-    if shape[0] <= _MOST_ROWS and shape[1] <= _MOST_COLUMNS:
+    if shape[0] <= _MAX_ROWS and shape[1] <= _MAX_COLUMNS:
         return ""
     return tr(
         " Where stripes are too fine to draw, their colours are mixed.",
@@ -97,7 +97,7 @@ def write_cells(axes: Axes, image: AxesImage, places: int = 2, size: float = 9) 
 
 
 def separate_rows(axes: Axes, count: int) -> None:
-    """White lines between the rows of a grid."""
+    """Draw white lines between the rows of a grid."""
     axes.hlines(np.arange(1, count) - 0.5, *axes.get_xlim(), color="white", linewidth=1.2)
 
 

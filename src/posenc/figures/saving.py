@@ -32,8 +32,7 @@ def check_path(path: str | os.PathLike[str]) -> str:
 def save(figure: Figure, path: str | os.PathLike[str]) -> None:
     """Write a figure atomically. The suffix selects PNG (at 200 dots per inch), SVG or PDF."""
     suffix = check_path(path)
-    # Render into memory first, because matplotlib's PDF writer does not recover from a failed
-    # write.
+    # Render into memory first, because matplotlib's PDF writer cannot recover from a failed write.
     drawn = io.BytesIO()
     with styled():
         figure.savefig(drawn, format=suffix, metadata=_METADATA[suffix])

@@ -58,7 +58,7 @@ _SETTINGS: dict[str, Any] = {
 _SETTINGS_LOCK = threading.RLock()
 
 
-class Plate(Figure):
+class NotebookFigure(Figure):
     """A figure that a notebook shows without pyplot."""
 
     def _repr_png_(self) -> bytes:
@@ -88,7 +88,7 @@ def translator(lang: str) -> Callable[[str, str], str]:
 
 def new_figure(width: float, height: float, title: str = "", note: str = "") -> Figure:
     """An empty figure, sized in inches, with a title above and a note below, wrapped to fit."""
-    figure = Plate(figsize=(width, height), layout="constrained")
+    figure = NotebookFigure(figsize=(width, height), layout="constrained")
     FigureCanvasAgg(figure)
     room = width - 2 * _MARGIN
     place: dict[str, Any] = {"x": _MARGIN / width, "ha": "left", "linespacing": 1.4}

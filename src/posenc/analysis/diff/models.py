@@ -7,7 +7,7 @@ from posenc.analysis.diff.findings import Difference
 from posenc.checkpoints.model import ModelPositions
 
 _SAME_MODEL = "check that both are the same model"
-_MOST_LISTED = 8
+_MAX_LISTED = 8
 
 
 def compare_models(a: ModelPositions, b: ModelPositions) -> Iterator[Difference]:
@@ -53,5 +53,5 @@ def cannot_tell(a: ModelPositions | None, b: ModelPositions | None) -> str | Non
         first, second = ((model.model_type or "not named")[:100] for model in (a, b))
         return f"{who}, and A's family is {first} and B's is {second}"
     keys = sorted({path[:200] for path, _ in a._keys ^ b._keys})
-    more = f" and {len(keys) - _MOST_LISTED:,} more" if keys[_MOST_LISTED:] else ""
-    return f"{who}, and they differ in {', '.join(keys[:_MOST_LISTED])}{more}" if keys else None
+    more = f" and {len(keys) - _MAX_LISTED:,} more" if keys[_MAX_LISTED:] else ""
+    return f"{who}, and they differ in {', '.join(keys[:_MAX_LISTED])}{more}" if keys else None

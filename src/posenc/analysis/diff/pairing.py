@@ -41,7 +41,7 @@ def pair_up(a: Side, b: Side) -> Iterator[PartPair]:
     for one, other in candidates:
         if one.name in first and other.name in second:
             yield PartPair(first.pop(one.name), second.pop(other.name))
-    # One scheme of a model may do the work of several in another.
+    # One model may use a single scheme where the other has several, so a part can be used again.
     for one, other in candidates if a.model and b.model else ():
         if first.pop(one.name, None) or second.pop(other.name, None):
             yield PartPair(one, other)

@@ -16,8 +16,9 @@ from posenc.checkpoints.tables.tensor import Tensor, Values
 from posenc.schemes.sinusoidal import Sinusoidal
 
 # The largest shift between the rows of two tables that is searched for.
-_MOST_SHIFT = 64
-_MOST_TRANSPOSED = 2**26
+_MAX_SHIFT = 64
+# Transposing needs a whole table in memory, so it is tried only up to this many values.
+_MAX_TRANSPOSED = 2**26
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,13 @@ class Mismatch:
 
     largest: float = 0.0
     rows: int = 0  # the number of rows that differ by more than rounding explains
-    of: int = 0
-    first: int = 0
+    compared: int = 0  # the number of rows that were compared
+    first: int = 0  # the first row that differs
 
     def as_difference(self, likeness: str = "") -> Difference:
         cause = (
-            f"the values differ in {self.rows:,} of {self.of:,} rows, first in row {self.first:,} "
-            f"and by up to {self.largest:.2g}{likeness}"
+            f"the values differ in {self.rows:,} of {self.compared:,} rows, "
+            f"first in row {self.first:,} and by up to {self.largest:.2g}{likeness}"
         )
         return Difference("values", cause, "copy A's table into B")
 
@@ -77,7 +78,7 @@ def mismatch_between(a: Rows, b: Rows, shared: SharedScheme | None = None) -> Mi
 
 
 def compare_values(a: Rows, b: Rows) -> Iterator[Finding]:
-    if (a.count, a.dim) == (b.dim, b.count) and a.tensor.size <= _MOST_TRANSPOSED:
+    if (a.count, a.dim) == (b.dim, b.count) and a.tensor.size <= _MAX_TRANSPOSED:
         symmetric = a.dim == b.dim and not mismatch_between(a, b).rows
         if len(b.axes) == 1 and not symmetric and not mismatch_between(a, b.channels_last()).rows:
             yield Difference("shape", "same values; B is A transposed", "transpose B")
@@ -90,7 +91,7 @@ def compare_values(a: Rows, b: Rows) -> Iterator[Finding]:
     if not plain.rows:
         if a.count != b.count:
             sizes = sizes_differ(a.count, b.count)
-            yield replace(sizes, cause=f"the first {plain.of:,} rows agree; {sizes.cause}")
+            yield replace(sizes, cause=f"the first {plain.compared:,} rows agree; {sizes.cause}")
         elif plain.largest:
             first, second = (storage.name for storage in tables.storages)
             yield (
@@ -113,7 +114,7 @@ class _TablePair:
     def __init__(self, a: Rows, b: Rows, shared: SharedScheme | None = None) -> None:
         self.a, self.b, self.shared = a, b, shared
         self.storages = [take_sample(table)[1] for table in (a, b)]
-        self.heads = [t.take(range(min(t.count, _MOST_SHIFT + HEAD))) for t in (a, b)]
+        self.heads = [t.take(range(min(t.count, _MAX_SHIFT + HEAD))) for t in (a, b)]
 
     def mismatch(self, relation: _Relation) -> Mismatch:
         shift, mismatch = relation.shift, Mismatch()
@@ -134,7 +135,8 @@ class _TablePair:
             if wrong.size and not mismatch.rows:
                 mismatch.first = row + int(wrong[0])
             mismatch.largest = max(mismatch.largest, float(errors.max()))
-            mismatch.rows, mismatch.of = mismatch.rows + wrong.size, mismatch.of + len(block)
+            mismatch.rows += wrong.size
+            mismatch.compared += len(block)
             # One wrong row refutes a guess.
             if mismatch.rows and relation is not _EQUAL:
                 break
@@ -146,28 +148,24 @@ class _TablePair:
         errors = abs(gain) * a.error(first), b.error(second)
         both: Floats = errors[0] + errors[1]
         if shared := self.shared:
-            # A value may have been rounded to a finer dtype first, and a gain adds two more
-            # roundings.
+            # A value may have been rounded to a finer dtype first. A gain adds two more roundings.
             drift = tolerance(shared.scheme, rows + shared.start, Noise(0, "float32"))
             return both * (1.5 if shared.scheme.gain == 1 else 3) + 2 * drift
         if gain != 1:
             # The gain is only an estimate, and the product with it was rounded once more.
             return 3 * both
         if a.name == b.name and a.name not in WIDE:
-            # Rounding one value to one format always gives the same result, so the errors do not
-            # add.
+            # One value rounded to one format always gives one result, so the errors do not add.
             either: Floats = np.maximum(*errors) + np.abs(first) * 2 * UNIT["float32"]
             return either
         return both * (2 if a.name == b.name else 1)
 
     def guesses(self) -> Iterator[_Relation]:
-        """The relations worth testing: a gain, a shift of the rows, and other orders of the
-        columns.
-        """
+        """The relations worth testing: a gain, a shift of the rows, and other column orders."""
         first, second = self._aligned(0)
         if power := float(np.vdot(first, first)):
             yield _Relation(gain=float(np.vdot(first, second)) / power)
-        reach = min(_MOST_SHIFT, self.a.count // 2, self.b.count // 2)
+        reach = min(_MAX_SHIFT, self.a.count // 2, self.b.count // 2)
         shifts = [sign * shift for shift in range(1, reach + 1) for sign in (1, -1)]
         if shifts:
             yield _Relation(
@@ -183,6 +181,7 @@ class _TablePair:
                 yield _Relation(order=order)
 
     def likeness(self) -> str:
+        """A clause to add to the cause if the first rows of both tables are nearly parallel."""
         first, second = self._aligned(0)
         norms = np.linalg.norm(first) * np.linalg.norm(second)
         if norms and np.vdot(first, second) > 0.9 * norms:

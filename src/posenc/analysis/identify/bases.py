@@ -22,7 +22,7 @@ from posenc.analysis.identify.roundness import (
 from posenc.schemes.sinusoidal import Odd, Sinusoidal
 
 # With fewer pairs, too many other settings give the same values by chance.
-FEWEST_PAIRS = 8
+MIN_PAIRS = 8
 # The result gets a note if the range of bases that fit is wider than this fraction.
 _NOTED = 0.002
 
@@ -34,7 +34,7 @@ class BaseCandidate:
     base: RankedNumber
     endpoint: bool
     odd: Odd
-    steps: float
+    steps: float  # the divisor of the exponents, as in `GeometricFit`
     evidence: Evidence
     reproduced: Floats | None = None  # the frequencies of the snippet that reproduces the values
 
@@ -98,8 +98,9 @@ def choose_base(
 ) -> tuple[BaseCandidate, Estimate]:
     """Choose the roundest candidate, and judge how certain its base is.
 
-    It comes from `exact` if that is not empty, and otherwise from `rough`. If both are empty, the
-    scheme's own base is used.
+    The candidates in `exact` fit within each value's own rounding, and those in `rough` fit within
+    the wider bounds of `loose`. The choice comes from the first of these lists that is not empty.
+    If both are empty, the scheme's own base is used.
     """
     ways = {(end, odd): steps for end, odd, steps in exponents(scheme.dim, scheme.odd == "pad")}
     way = scheme.endpoint, scheme.odd
@@ -153,7 +154,7 @@ def _may_be_chance(best: BaseCandidate, candidates: list[BaseCandidate]) -> bool
     """Whether this base may fit only because there are few pairs and half precision is coarse."""
     low, high = _span(best, candidates)
     is_wide = high > 1.02 * low or any(one.evidence.dtype in WIDE for one in candidates)
-    fewest = 3 if best.base.rank == USUAL else FEWEST_PAIRS
+    fewest = 3 if best.base.rank == USUAL else MIN_PAIRS
     return best.evidence.dtype in HALF and is_wide and len(best.evidence.index) < fewest
 
 

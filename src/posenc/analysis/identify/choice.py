@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from posenc.analysis.identify import roundness
-from posenc.analysis.identify.bases import FEWEST_PAIRS, BaseCandidate, base_candidates, choose_base
+from posenc.analysis.identify.bases import MIN_PAIRS, BaseCandidate, base_candidates, choose_base
 from posenc.analysis.identify.evidence import Evidence, evidence_of
 from posenc.analysis.identify.fit import Fit, Sample, usual_gains
 from posenc.analysis.identify.noise import HALF, UNIT, Noise, hidden_by
@@ -118,7 +118,7 @@ def _start_doubts(fit: Fit, candidate: BaseCandidate, *, measured: bool) -> Iter
     scheme, evidence = fit.scheme, candidate.evidence
     start = fit.start + scheme.offset
     is_odd = candidate.base.rank > COMMON or scheme.offset
-    if abs(start) > (_NEAR if measured else _FAR) and is_odd and len(evidence.index) < FEWEST_PAIRS:
+    if abs(start) > (_NEAR if measured else _FAR) and is_odd and len(evidence.index) < MIN_PAIRS:
         yield "the numbers cannot tell the first position: so few pairs fit a far one by chance"
         return
     frequencies, drift = scheme.frequencies[evidence.index], evidence.drift

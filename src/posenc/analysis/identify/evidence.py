@@ -15,7 +15,7 @@ from posenc.analysis.identify.rows import Indices
 from posenc.analysis.identify.snippets import SNIPPETS, rounded_angles, rounded_frequencies
 from posenc.analysis.identify.storage import Storage
 
-_MOST_PAIRS = 256
+_MAX_PAIRS = 256
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,12 @@ class Evidence:
 
     dtype: str
     positions: Floats  # shape (rows, 1)
-    index: Indices
+    index: Indices  # the pairs that were measured
     frequencies: Floats  # from the fit; they give the number of whole turns in each angle
     angles: Floats
     slack: Floats  # the largest error in an angle from rounding its sine and cosine
     drift: Floats  # the largest error from computing the angle, per unit of position
-    gains: Range
+    gains: Range  # the gains that fit
 
     def frequency_range(self) -> tuple[Floats, Floats]:
         """The lowest and the highest magnitude that each pair's frequency can have."""
@@ -42,10 +42,12 @@ class Evidence:
         return lowest, (middle + reach).min(0, where=usable, initial=math.inf)
 
     def scales(self) -> Range:
+        """The scales that fit. The scale is the frequency of the first pair."""
         lowest, highest = self.frequency_range()
         return lowest[0], highest[0]
 
     def bases(self, scales: Range, steps: float) -> Range:
+        """The bases that fit, given the range of the scale and the divisor of the exponents."""
         lowest, highest = (ends[1:] for ends in self.frequency_range())
         if (lowest > highest).any():
             return math.inf, 0.0
@@ -98,7 +100,7 @@ def evidence_of(sample: Sample, fit: Fit, dtype: str, storage: Storage | None) -
     """
     scheme, gain = fit.scheme, abs(fit.scheme.gain)
     plan = scheme._plan
-    index = np.unique(np.linspace(0, scheme.dim // 2 - 1, _MOST_PAIRS).round().astype(np.int64))
+    index = np.unique(np.linspace(0, scheme.dim // 2 - 1, _MAX_PAIRS).round().astype(np.int64))
     columns = np.zeros((2, len(plan.frequencies)), np.int64)
     columns[plan.column_is_cos.astype(int), plan.column_pair] = np.arange(scheme.dim)
     both = np.sign(scheme.gain) * sample.values[:, columns[:, index]].swapaxes(0, 1)

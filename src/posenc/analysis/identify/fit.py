@@ -18,7 +18,7 @@ from posenc.analysis.identify.verify import tolerance
 from posenc.schemes.sinusoidal import Sinusoidal
 
 # With fewer rows than this, neither a loose fit nor the lack of a fit means anything.
-FEWEST_ROWS = 8
+MIN_ROWS = 8
 _ROUND = 3  # settings with at most this many digits look like ones that a person typed
 _MANY = 12  # a fit that needs this many more digits than another is only fitting rounding noise
 _TRIED = 3  # how many candidates are tried at each stage
@@ -84,7 +84,7 @@ def fit_sample(
         return None
     wide = [dtype for dtype in dtypes if dtype in WIDE]
     stages = [(wide, False), *(([dtype], False) for dtype in dtypes if dtype in HALF), (wide, True)]
-    for stage, is_far in stages if far and len(paired[0].rows) >= FEWEST_ROWS else stages[:-1]:
+    for stage, is_far in stages if far and len(paired[0].rows) >= MIN_ROWS else stages[:-1]:
         best = None
         for dtype in stage:
             with np.errstate(all="ignore"):
@@ -101,6 +101,7 @@ def fit_sample(
 
 
 def _fits(sample: Sample, pairs: ColumnPairs, noise: Noise, *, far: bool) -> Iterator[Fit]:
+    """Yield the fits that agree with the sample to within `noise`, likeliest first."""
     lines = fit_lines(sample.rows, pairs.angles, noise, pairs.gain)
     errors = np.hypot(lines.frequency_error, lines.bias)
     ranked = geometric_fits(pairs, lines.frequency, errors, noise.unit) if lines.steady else []

@@ -14,7 +14,7 @@ from posenc.analysis.identify.fit import Sample, fit_sample
 from posenc.analysis.identify.noise import WIDE
 from posenc.analysis.identify.rows import Indices, Rows, sample_indices
 from posenc.analysis.identify.storage import Storage
-from posenc.analysis.identify.verify import MOST_ZERO_ROWS
+from posenc.analysis.identify.verify import MAX_ZERO_ROWS
 from posenc.schemes.axes import Axes
 from posenc.schemes.sinusoidal import Odd
 
@@ -36,7 +36,7 @@ def grid_shape(rows: Rows, step: float) -> tuple[int, ...] | None:
 
 
 def _unflattened(rows: Rows, step: float) -> tuple[int, ...] | None:
-    head = rows.take(range(min(rows.count, MOST_ZERO_ROWS + 1)))
+    head = rows.take(range(min(rows.count, MAX_ZERO_ROWS + 1)))
     prefix = int(np.argmax(head.any(1)))
     cells, stride = rows.count - prefix, 1
     shape: list[int] = []

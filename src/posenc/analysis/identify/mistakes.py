@@ -56,7 +56,7 @@ _MISTAKES = (
 )
 _NO_EXPONENT = "has the exponent 0 in every column, as when 2i/d is an integer division"
 _BASES = np.array([USUAL_BASE, *(k * 10.0**e for e in range(2, 7) for k in (1, 2, 5))])
-_MOST_COLUMNS = 64
+_MAX_COLUMNS = 64
 
 
 def mistake_behind(scheme: Sinusoidal) -> str | None:
@@ -76,7 +76,7 @@ def mistake_in(sample: Sample) -> str | None:
     dim = sample.values.shape[1]
     if dim < 4 or dim % 2:
         return None
-    j = np.arange(0, dim, dim // _MOST_COLUMNS | 1)
+    j = np.arange(0, dim, dim // _MAX_COLUMNS | 1)
     values = sample.values[:, j]
     dtypes = ["float32", *hidden_by(sample.step)]
     by = np.array([one.cosine_by for one in _MISTAKES])[:, None, None]

@@ -6,8 +6,9 @@ import numpy as np
 
 from posenc._arrays import Floats
 
-# The largest relative error of one rounding.
+# The unit roundoff of each dtype, which is the largest relative error of one rounding.
 UNIT = {"float64": 2.0**-53, "float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8}
+# The dtypes of full precision, and those of half precision.
 WIDE = ("float64", "float32")
 HALF = ("float16", "bfloat16")
 

@@ -16,8 +16,9 @@ from posenc.analysis.identify.pairs import wrap
 # Swapping a pair's columns, or negating both, adds quarter turns to the angle that is measured.
 _QUARTERS = range(4)
 USUAL_STARTS = (0, 1, 2)
+# How far from 0 to search for the first position, without and with `far`.
 _NEAR, _FAR = 2**10, 2**16
-_MOST_PAIRS = 48
+_MAX_PAIRS = 48
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def origins(
     phases = lines.phase_for(frequencies) - frequencies * lines.row
     errors = np.hypot(lines.phase_error, bias * lines.row)
     order = np.argsort(np.abs(frequencies))
-    chosen = order[np.unique(np.linspace(0, len(order) - 1, _MOST_PAIRS).round().astype(int))]
+    chosen = order[np.unique(np.linspace(0, len(order) - 1, _MAX_PAIRS).round().astype(int))]
 
     def phases_of(quarters: int, which: np.ndarray) -> list[_Phase]:
         turned = phases - quarters * math.pi / 2

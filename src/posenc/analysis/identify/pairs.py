@@ -10,8 +10,7 @@ from posenc.analysis.identify.rows import Indices
 from posenc.schemes.base import Layout
 from posenc.schemes.sinusoidal import LAYOUTS
 
-# However wide the table is, a fit uses at most _SPREAD evenly spaced pairs and the _SLOWEST last
-# ones.
+# However wide the table is, a fit uses only _SPREAD evenly spaced pairs and the _SLOWEST last.
 _SPREAD, _SLOWEST = 192, 32
 
 

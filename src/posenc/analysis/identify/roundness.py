@@ -52,6 +52,7 @@ class Estimate:
 
 
 def number(value: float, usual: float, common: Collection[float] = ()) -> RankedNumber:
+    """Rank a value. `usual` is the setting's default, and `common` adds values such as √dim."""
     digits = f"{value:.15g}".partition("e")[0].replace(".", "").strip("0")
     if value == usual:
         return RankedNumber(USUAL, value)

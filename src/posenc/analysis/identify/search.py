@@ -9,7 +9,7 @@ import numpy as np
 from posenc import presets
 from posenc.analysis.identify import naming
 from posenc.analysis.identify.choice import Choice, choose
-from posenc.analysis.identify.fit import FEWEST_ROWS, Fit, Sample, fit_sample
+from posenc.analysis.identify.fit import MIN_ROWS, Fit, Sample, fit_sample
 from posenc.analysis.identify.grid import columns_by_axis, grid_fits, grid_shape
 from posenc.analysis.identify.match import Match
 from posenc.analysis.identify.mistakes import mistake_behind, mistake_in
@@ -22,8 +22,8 @@ from posenc.analysis.identify.verify import Verification, verify
 from posenc.analysis.rounding import round_to
 
 # Transposing needs the whole table in memory, so it is tried only up to this many values.
-_MOST_TRANSPOSED = 2**24
-
+_MAX_TRANSPOSED = 2**24
+# The number of rows in a run that is fitted on its own, when the table may be damaged.
 _RUN = HEAD // 2
 
 
@@ -64,7 +64,7 @@ def identify(table: Any) -> Match:
     if match is not None:
         return match
     rows.check_finite()
-    if rows.tensor.size <= _MOST_TRANSPOSED and 2 <= rows.axes[0] <= 2**20:
+    if rows.tensor.size <= _MAX_TRANSPOSED and 2 <= rows.axes[0] <= 2**20:
         turned = rows.channels_last()
         match = _by_formula(turned, *take_sample(turned))
         if match is not None:
@@ -82,6 +82,7 @@ def take_sample(rows: Rows, indices: Indices | None = None) -> tuple[Sample, Sto
 
 
 def _by_formula(rows: Rows, sample: Sample, storage: Storage) -> Match | None:
+    """Match the table with a sinusoid that fits all or some of its rows, or return None."""
     if len(sample.rows) < 2:
         return None
     if len(rows.axes) > 1:
@@ -130,7 +131,7 @@ def _fit_one_axis(rows: Rows, sample: Sample, storage: Storage, part: Sample) ->
     fit = choice.fit
     # The bound for half precision is too loose to prove a fit to only a few rows, or one with a
     # large first position.
-    is_weak = used < FEWEST_ROWS or abs(fit.start) > Noise(0, fit.computed_in).farthest
+    is_weak = used < MIN_ROWS or abs(fit.start) > Noise(0, fit.computed_in).farthest
     if is_weak and fit.computed_in in HALF and not choice.exact:
         return None
     dtypes, step = [*WIDE, *{fit.computed_in}.intersection(HALF)], storage.step
@@ -164,7 +165,7 @@ def _fit_short_runs(rows: Rows, sample: Sample, storage: Storage) -> Iterator[_T
         # A short run of one or two pairs fits some first position by chance.
         is_informative = rows.dim > 4 or trial.start in USUAL_STARTS
         if is_informative and rows.count - trial.verification.wrong_rows >= min(
-            FEWEST_ROWS, 0.6 * rows.count
+            MIN_ROWS, 0.6 * rows.count
         ):
             found.append(trial.choice.fit)
             yield trial
@@ -226,6 +227,7 @@ def _partial_match(rows: Rows, trial: _Trial) -> Match:
 
 
 def _matched(rows: Rows, trial: _Trial) -> Match:
+    """The result for a table in which every row follows the scheme."""
     choice, verification, scheme = trial.choice, trial.verification, trial.choice.fit.scheme
     names = naming.preset_names(scheme)
     preset = "fairseq" if verification.zero_rows and "fairseq" in names else next(iter(names), None)
@@ -261,6 +263,7 @@ def _matched(rows: Rows, trial: _Trial) -> Match:
 
 
 def _without_formula(rows: Rows, sample: Sample, storage: Storage) -> Match:
+    """The result for a table that no scheme fits, which is "learned" or "unknown"."""
     size = rows.axes if len(rows.axes) > 1 else rows.count
     mistake = mistake_in(sample) if len(rows.axes) == 1 else None
     if mistake:

@@ -10,16 +10,18 @@ from posenc._arrays import Floats
 from posenc.analysis.identify.noise import UNIT
 from posenc.analysis.rounding import round_to
 
-_LEAST_SPACING = {"float64": 0.0, "float32": 2.0**-149, "float16": 2.0**-24, "bfloat16": 2.0**-133}
+# The spacing of each dtype's smallest values.
+_SUBNORMAL = {"float64": 0.0, "float32": 2.0**-149, "float16": 2.0**-24, "bfloat16": 2.0**-133}
 # A format is accepted only if it holds this many distinct values, which is unlikely by chance.
-_FEWEST_VALUES = 3
+_MIN_VALUES = 3
+# About how many rows and columns of a sample are used to detect its format.
 _ROWS, _COLUMNS = 32, 64
 
 
 def spacing(values: Floats | float, dtype: str) -> Floats:
     """The distance from each value to the next larger one of a dtype."""
     exponents = np.frexp(np.maximum(np.abs(values), 1e-300))[1]
-    steps: Floats = np.maximum(np.ldexp(UNIT[dtype], exponents), _LEAST_SPACING[dtype])
+    steps: Floats = np.maximum(np.ldexp(UNIT[dtype], exponents), _SUBNORMAL[dtype])
     return steps
 
 
@@ -124,6 +126,7 @@ def storage_of(values: Floats, dtype: str) -> Storage:
 
 
 def _text_of(values: Floats, peak: float, dtype: str) -> _DecimalFormat | None:
+    """The decimal format with the fewest digits that holds the values, or None if none does."""
     decade = math.ceil(math.log10(peak))
     for digits in range(max(decade, 0) + 1, 16):
         texts = (
@@ -146,5 +149,5 @@ def _format_fits(values: Floats, held: NDArray[np.bool_], informative: NDArray[n
     distinct = np.unique(np.abs(values[held_rows][informative[held_rows]]))
     # A slow sine grows in equal steps, so one such column alone can look like rounded decimals.
     columns = informative[held_rows].any(0).sum()
-    enough = len(distinct) >= _FEWEST_VALUES and columns >= min(2, values.shape[1])
+    enough = len(distinct) >= _MIN_VALUES and columns >= min(2, values.shape[1])
     return bool(enough and 2 * held_rows.sum() > informative_rows.sum())

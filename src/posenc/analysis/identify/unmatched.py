@@ -3,7 +3,7 @@
 import numpy as np
 
 from posenc._arrays import Floats
-from posenc.analysis.identify.fit import FEWEST_ROWS, Fit, Sample, fit_sample
+from posenc.analysis.identify.fit import MIN_ROWS, Fit, Sample, fit_sample
 from posenc.analysis.identify.geometric import geometric_fits
 from posenc.analysis.identify.lines import fit_lines
 from posenc.analysis.identify.noise import Noise
@@ -22,7 +22,7 @@ def signs_of_formula(rows: Rows, sample: Sample, storage: Storage) -> str | None
     if len(values) < 2 or (values == values[0]).all():
         return "the rows that were sampled are all the same or all zero, so they tell no positions"
     paired = sample.on_circle()
-    if paired is not None and (rows.dim > 2 or rows.count >= FEWEST_ROWS):
+    if paired is not None and (rows.dim > 2 or rows.count >= MIN_ROWS):
         on_circle, pairs = paired
         found = f"its columns are {pairs.layout} pairs of a sine and a cosine"
         noise = Noise(sample.step, "float32")
@@ -37,7 +37,7 @@ def signs_of_formula(rows: Rows, sample: Sample, storage: Storage) -> str | None
         if geometric:
             return f"{found}, but no first position that was tried gives every column"
         return f"{found}, but those frequencies are not the powers of one base, as if scaled"
-    head = rows.take(range(min(rows.count, _SINUSOID_ROWS, max(2**22 // rows.dim, FEWEST_ROWS))))
+    head = rows.take(range(min(rows.count, _SINUSOID_ROWS, max(2**22 // rows.dim, MIN_ROWS))))
     if _are_sinusoids(head[np.argmax(head.any(1)) :], storage.step * (storage.text is not None)):
         return (
             "each column is a sinusoid, but the columns do not pair up as a sine and a cosine of "
@@ -49,7 +49,7 @@ def signs_of_formula(rows: Rows, sample: Sample, storage: Storage) -> str | None
             "its rows all have one norm, as sines and cosines in any order do, but fit no "
             "convention; the numbers cannot tell such a table from a normalised learned one"
         )
-    if rows.count < FEWEST_ROWS:
+    if rows.count < MIN_ROWS:
         return f"no sinusoidal convention fits, and {rows.count} rows are too few to tell more"
     return None
 
@@ -71,7 +71,7 @@ def _are_sinusoids(values: Floats, step: float) -> bool:
     Only in a sinusoid is x[p − k] + x[p + k] a fixed multiple of x[p]. Any smooth column passes
     this test for k = 1, so a large k is tried too.
     """
-    if len(values) < FEWEST_ROWS:
+    if len(values) < MIN_ROWS:
         return False
     passed = np.ones(values.shape[1], bool)
     for lag in (1, len(values) // 4):

@@ -11,8 +11,8 @@ from posenc.analysis.identify.noise import Noise
 from posenc.analysis.identify.rows import Indices, Rows
 from posenc.schemes.sinusoidal import Sinusoidal
 
-# More rows of zeros than this are a fault, and not padding or class tokens.
-MOST_ZERO_ROWS = 8
+# Up to this many rows of zeros count as padding or class tokens. More than that count as wrong.
+MAX_ZERO_ROWS = 8
 
 
 @dataclass
@@ -70,7 +70,7 @@ def verify(
         if worst > Noise(step, verification.computed_in).floor(scheme.gain):
             if worst > abs(scheme.gain) / 2:
                 blank = np.flatnonzero(~block.any(1))
-                verification.zero_rows += indices[blank[:MOST_ZERO_ROWS]].tolist()
+                verification.zero_rows += indices[blank[:MAX_ZERO_ROWS]].tolist()
                 zeros += blank.size
                 errors[blank] = 0
                 worst = float(errors.max())
@@ -86,7 +86,7 @@ def verify(
                 verification.first_wrong = first + int(wrong[0])
             verification.wrong_rows += wrong.size
         verification.max_error = max(verification.max_error, worst)
-    if zeros and prefix + zeros > MOST_ZERO_ROWS:
+    if zeros and prefix + zeros > MAX_ZERO_ROWS:
         firsts = [*verification.zero_rows[prefix:], verification.first_wrong]
         verification.first_wrong = min(row for row in firsts if row is not None)
         verification.wrong_rows += zeros
