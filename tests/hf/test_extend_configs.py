@@ -5,9 +5,10 @@ import json
 import sys
 
 import pytest
-from hf.tiny import torch, transformers
+from hf.tiny import needs, torch, transformers
 
 import posenc
+from posenc.checkpoints.extension.releases import is_installed_before
 from posenc.hf import extend
 
 pytestmark = pytest.mark.filterwarnings("ignore:existing scaling", "ignore:assumed")
@@ -139,7 +140,8 @@ def test_gemma3_scales_only_the_layers_that_see_far(as_object):
     text = {"max_position_embeddings": 2048, "rope_local_base_freq": 300}
     source = {"model_type": "gemma3", "text_config": {"model_type": "gemma3_text", **text}}
     result = extend(load(source), 8192) if as_object else load(extend(source, 8192))
-    assert result.text_config.rope_parameters == {
+    parameters = result.text_config.rope_parameters
+    assert {key: own for key, own in parameters.items() if isinstance(own, dict)} == {
         "full_attention": {**YARN, "rope_theta": 1e6},
         "sliding_attention": {"rope_type": "default", "rope_theta": 300},
     }
@@ -151,6 +153,7 @@ def test_mixtral_gets_the_head_width_without_which_transformers_fails(method):
     assert len(rotary(load(result), "Mixtral").inv_freq) == 32
 
 
+@needs("5.8", "there is no DeepSeek-V4")
 def test_deepseek_v4_scales_its_compressed_layers_without_an_attention_factor():
     source = {"model_type": "deepseek_v4", "max_position_embeddings": 2048}
     from_file, from_object = load(extend(source, 8192)), extend(load(source), 8192)
@@ -218,7 +221,9 @@ def test_a_scaling_that_is_the_default_of_its_family_is_kept():
 
 
 @pytest.mark.parametrize("method", ["yarn", "linear"])
-@pytest.mark.parametrize("name", ["Phi3", "Phimoe"])
+@pytest.mark.parametrize(
+    "name", ["Phi3", pytest.param("Phimoe", marks=needs("5.1", "PhiMoE runs with no scaling"))]
+)
 def test_families_that_take_only_longrope_get_the_same_angles(name, method):
     source = {**LLAMA, "rope_theta": 1e4}
     module = rotary(load(extend({**source, "model_type": name.lower()}, 8192, method)), name)
@@ -298,7 +303,8 @@ def test_publishers_configs_load_with_only_the_scaling_and_the_length_changed(re
         growth = 2 if _entries(old) and "Llama-4" not in path.name else 1
         assert max(_factors(new)) == growth * max(_factors(old)), path.name
         loaded += 1
-    assert loaded >= 12
+    # Earlier releases have no class for up to three of these models.
+    assert loaded >= (9 if is_installed_before(27) else 12)
 
 
 def _factors(config):

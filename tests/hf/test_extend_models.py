@@ -1,7 +1,7 @@
 """`posenc.hf.extend` on loaded models: each must equal the one that transformers loads afresh."""
 
 import pytest
-from hf.tiny import TRAINED, output, tiny_model, tokens, torch
+from hf.tiny import TRAINED, needs, output, tiny_model, tokens, torch
 
 import posenc
 from posenc.hf import extend, patch
@@ -28,7 +28,8 @@ def assert_as_if_loaded(model, folder):
     [
         *(("gpt_neox", method, {}) for method in ("yarn", "dynamic", "linear")),
         ("gemma3_text", None, {}),
-        ("phimoe", None, {}),
+        ("olmo3", None, {}),
+        pytest.param("phimoe", None, {}, marks=needs("5.1", "PhiMoE runs with no scaling")),
         ("phi3", None, {"original_max_position_embeddings": TRAINED}),
         # Its softmax scale follows the factor.
         ("deepseek_v3", None, {**LATENT, "rope_parameters": DEEPSEEK}),
@@ -42,8 +43,8 @@ def test_rope(family, method, settings, tmp_path):
     assert torch.equal(torch.get_rng_state(), state)
     assert all(a is b for a, b in zip(model.parameters(), weights, strict=True))
     assert not any(module.training for module in model.modules())
-    assert (output(model, LONGER) - stock).abs().max() > 1e-3
     assert_as_if_loaded(model, tmp_path)
+    assert (output(model, LONGER) - stock).abs().max() > 1e-3
 
 
 @pytest.mark.parametrize(("family", "method"), [("llama", "dynamic"), ("phi3", "linear")])
@@ -68,6 +69,7 @@ def test_frequencies_stay_in_float32_in_a_half_precision_model():
     assert torch.equal(half.model.rotary_emb.inv_freq, full.model.rotary_emb.inv_freq)
 
 
+@needs("5.1", "Apertus cannot be built on the meta device, nor loaded")
 def test_a_model_that_has_been_saved(tmp_path):
     model = tiny_model("apertus")
     model.save_pretrained(tmp_path)

@@ -3,6 +3,7 @@
 import inspect
 
 import pytest
+from packaging.version import Version
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -45,6 +46,12 @@ _SPECIAL = {
 }
 
 
+def needs(release, reason):
+    """A mark that skips a test on the releases of transformers before `release`."""
+    too_old = Version(transformers.__version__) < Version(release)
+    return pytest.mark.skipif(too_old, reason=f"before transformers {release}, {reason}")
+
+
 def tiny_config(family, **settings):
     if family not in transformers.CONFIG_MAPPING:
         pytest.skip(f"this transformers has no {family}")
@@ -55,7 +62,8 @@ def tiny_config(family, **settings):
     # In the first releases of transformers 5, a config is not a dataclass.
     if "head_dim" in getattr(kind, "__dataclass_fields__", inspect.signature(kind).parameters):
         sizes["head_dim"] = 16
-    tokens = [key for key in vars(default) if key.endswith("_token_id")]
+    # In transformers 5.0, some configs lack the pad_token_id that their models read.
+    tokens = {"pad_token_id", *(key for key in vars(default) if key.endswith("_token_id"))}
     sizes |= {key: 1 if key == "pad_token_id" else None for key in tokens}
     return kind(**{**sizes, **_SPECIAL.get(family, {}), **settings})
 

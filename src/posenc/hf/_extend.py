@@ -72,7 +72,13 @@ def _config(source: Any, extension: Extension) -> Any:
             raise InvalidValueError(
                 f"transformers has no config class for {extension.name}; pass the config as a dict"
             )
-        return known[extension.before.model_type].from_dict(extension.config)
+        try:
+            return known[extension.before.model_type].from_dict(extension.config)
+        except KeyError as error:
+            cause = "; ".join(extension.warnings) or f"it lacks {error}"
+            raise InvalidValueError(
+                f"the installed transformers cannot load the extended {extension.name}: {cause}"
+            ) from error
     config = copy.deepcopy(source)
     update_config(config, extension.old_config, extension.config)
     return config

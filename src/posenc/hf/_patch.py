@@ -1,5 +1,6 @@
 """Giving one loaded transformers model exact RoPE angles and posenc's fused rotation."""
 
+import inspect
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,6 +10,7 @@ from posenc._errors import InvalidTypeError, InvalidValueError
 from posenc._extras import require
 from posenc.checkpoints.configs.read import read_config
 from posenc.checkpoints.configs.rope import TRADITIONAL
+from posenc.checkpoints.extension.releases import as_installed
 from posenc.checkpoints.extension.rotary import is_rope
 from posenc.hf import _swap
 from posenc.schemes.rope import RoPE
@@ -27,6 +29,8 @@ FAMILIES = (
 )
 
 _ROTATION = "apply_rotary_pos_emb"
+# In transformers 5.0, ModernBERT's attention leaves the rotation to the functions in this dict.
+_IMPLEMENTATIONS = "MODERNBERT_ATTENTION_FUNCTION"
 
 
 def patch(model: Model) -> Model:
@@ -95,12 +99,22 @@ def _changes(part: Any) -> list[tuple[Any, _swap.ForwardFactory, Any]]:
             f"{name} runs rotary code of its own, which patch has not verified; load the model "
             "without trust_remote_code"
         )
-    ropes = _ropes(part)
     attentions = [module for module in part.modules() if _is_attention(module)]
+    # In transformers 5.0, ModernBERT's flash attention rotates by itself.
+    if part.config.model_type == "modernbert" and any(
+        getattr(module, "rotary_emb", None) for module in attentions
+    ):
+        raise InvalidValueError(
+            f"the attention of {name} has a rotary module of its own, so nothing was changed; "
+            'load the model with attn_implementation="sdpa"'
+        )
+    ropes = _ropes(part)
     for module in (part.rotary_emb, *attentions):
         forward = _swap.stock_class(module).forward
         # Every attention module must be patched, or it would get cos and sin in the wrong shape.
-        reachable = module is part.rotary_emb or _swap.uses_global(forward, _ROTATION)
+        reachable = module is part.rotary_emb or any(
+            _swap.uses_global(forward, each) for each in (_ROTATION, _IMPLEMENTATIONS)
+        )
         if not (reachable and _swap.can_swap(module)):
             raise InvalidValueError(
                 f"other code has replaced the forward of {type(module).__name__} in {name}, so "
@@ -122,7 +136,8 @@ def _ropes(part: Any) -> dict[str | None, RoPE]:
     If all layers share one RoPE, its key is None.
     """
     # transformers ignores MLX's key for the layout, so the patch must ignore it too.
-    rotary, positions = part.rotary_emb, read_config(part.config.to_dict() | {TRADITIONAL: None})
+    config = as_installed(part.config.to_dict()) | {TRADITIONAL: None}
+    rotary, positions = part.rotary_emb, read_config(config)
     by_type = isinstance(rotary.rope_type, dict)
     kinds = part.config.layer_types if by_type else [None] * len(positions.layers)
     ropes = {}
@@ -181,4 +196,8 @@ def _attention(stock: _swap.Forward, ropes: tuple[RoPE, ...]) -> _swap.Forward:
         rope = by_shape[q.shape[-1], cos.shape[-1]]
         return rope.rotate((q, k), cos, sin, seq_axis=3 - unsqueeze_dim)
 
-    return _swap.with_global(stock, _ROTATION, rotate)
+    if not _swap.uses_global(stock, _IMPLEMENTATIONS):
+        return _swap.with_global(stock, _ROTATION, rotate)
+    functions = inspect.unwrap(stock).__globals__[_IMPLEMENTATIONS]
+    patched = {name: _swap.with_global(each, _ROTATION, rotate) for name, each in functions.items()}
+    return _swap.with_global(stock, _IMPLEMENTATIONS, patched)

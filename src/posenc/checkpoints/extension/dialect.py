@@ -47,11 +47,20 @@ def split_by_type(section: TextSection, ropes: Mapping[str, RoPE]) -> None:
 
     `ropes` maps each layer type to its scheme.
     """
-    config, family = section.values, section.family
-    given: Any = next((config[key] for key in PARAMETERS if _is_nonempty_dict(config.get(key))), {})
+    config, family, given = section.values, section.family, _given_parameters(section)
     is_dropped = "rope_parameters" in family.dropped and given is config.get("rope_parameters")
-    if any(map(_is_nonempty_dict, given.values())) or not (family.by_type or is_dropped):
-        return
+    if (family.by_type or is_dropped) and not any(map(_is_nonempty_dict, given.values())):
+        config["rope_parameters"] = parameters_by_type(section, ropes)
+        config.pop("rope_scaling", None)
+
+
+def parameters_by_type(section: TextSection, ropes: Mapping[str, RoPE]) -> dict[str, Any]:
+    """Return the RoPE parameters of each layer type, or {} if the family has one set for all."""
+    family, given = section.family, _given_parameters(section)
+    if any(map(_is_nonempty_dict, given.values())):
+        return given
+    if not (family.by_type or "rope_parameters" in family.dropped):
+        return {}
     by_type = {}
     for layer_type, rope in ropes.items():
         own = family.for_layer(layer_type)
@@ -61,8 +70,11 @@ def split_by_type(section: TextSection, ropes: Mapping[str, RoPE]) -> None:
         if rope.rotary_dim != rope.dim:
             entry.setdefault(FRACTION, section.settings.of(own).number(FRACTION))
         by_type[own.label or layer_type] = entry
-    config.pop("rope_scaling", None)
-    config["rope_parameters"] = by_type
+    return by_type
+
+
+def _given_parameters(section: TextSection) -> dict[str, Any]:
+    return next(filter(_is_nonempty_dict, map(section.values.get, PARAMETERS)), None) or {}
 
 
 def _is_nonempty_dict(parameters: Any) -> bool:

@@ -15,6 +15,7 @@ from posenc.checkpoints.configs.rope_scaling import LENGTH
 from posenc.checkpoints.extension import rotary
 from posenc.checkpoints.extension.notes import Notes
 from posenc.checkpoints.extension.numbers import restore_numbers
+from posenc.checkpoints.extension.releases import adapt_to_release, as_installed
 from posenc.checkpoints.extension.rotary import is_rope
 from posenc.checkpoints.extension.section import TextSection, text_section
 from posenc.checkpoints.extension.tables import TableGrowth, is_learned_table, is_table
@@ -74,8 +75,15 @@ def plan_extension(
             "--rope-scale"
         )
     old, name = load_config(source)
-    before, config = read_config(source), restore_numbers(copy.deepcopy(old))
-    notes = Notes()
+    before, notes = read_config(source), Notes()
+    readable = as_installed(old)
+    if readable is not old:
+        before = replace(read_config(readable), model_type=before.model_type)
+        notes.warn(
+            f"the installed transformers scales every layer of {before.model_type}, and 5.13 and "
+            "later ignore these flat rope_parameters; for those, extend the publisher's config"
+        )
+    config = restore_numbers(copy.deepcopy(readable))
     try:
         section = text_section(config)
         _check(section, before)
@@ -88,10 +96,18 @@ def plan_extension(
             notes.all += section.raise_limits(old_length, length)
         notes.all += section.update_copies(unedited)
         after = read_config(config)
-        _verify(before, after, length, dict(_changes(old, config, "")))
+        _verify(before, after, length, dict(_changes(readable, config, "")))
+        if after.schemes != before.schemes and _uses(after, is_rope):
+            adapt_to_release(section, after, notes)
     except PosencError as error:
         cause = str(error).removeprefix("the config: ")
         raise InvalidValueError(f"cannot extend {name}: {cause}") from None
+    if readable is not old:
+        # The engines' rules do not describe this reading.
+        config["model_type"], after = (
+            old["model_type"],
+            replace(after, _assumed=frozenset({"family"})),
+        )
     if before._others:
         notes.add(f"only the text model is extended, not {', '.join(sorted(before._others))}")
     growths = tuple(dict.fromkeys(_growths(before, after, section)))

@@ -37,26 +37,30 @@ def is_rope(scheme: Scheme | None) -> TypeGuard[RoPE]:
     return scheme is not None and scheme._acts_on == "queries and keys"
 
 
+def ropes_by_type(section: TextSection, model: ModelPositions) -> dict[str, RoPE]:
+    """Return the RoPE of each layer type that has one."""
+    names = dict(zip(read_layer_types(section.settings) or (), model.layers, strict=False))
+    schemes = {layer_type: model.schemes.get(name or "") for layer_type, name in names.items()}
+    return {layer_type: scheme for layer_type, scheme in schemes.items() if is_rope(scheme)}
+
+
 def scale(
     section: TextSection, model: ModelPositions, length: int, method: str | None, notes: Notes
 ) -> None:
     """Edit `section` so that the model's RoPE reaches `length`."""
     ropes = filter(is_rope, model._own().values())
     rope = max(ropes, key=lambda rope: rope.scaling is not None)
-    trained, old_length = (
-        model.trained_length or 1,
-        model.extended_length or model.trained_length or 1,
-    )
+    trained = model.trained_length or 1
+    old_length = model.extended_length or trained
     kind = _SCALING_NAMES.get(type(rope.scaling))
     method = method or kind or METHODS[0]
     minimum = old_length if method == kind else trained
-    layers = list(zip(read_layer_types(section.settings) or (), model.layers, strict=False))
     # Raising only the stated length is safe if the frequencies do not depend on it. They do with
     # other scalings, and with a YaRN that states no factor.
     ignores_length = kind is None or (
         kind == method and kind in ("yarn", "llama3") and _has_factor(section)
     )
-    if length > minimum and ignores_length and _all_rope_is_windowed(section, layers, old_length):
+    if length > minimum and ignores_length and _all_rope_is_windowed(section, model, old_length):
         section.set_length(length)
         notes.add("no scaling is needed: every layer with RoPE has a window, so no distance is new")
         return
@@ -73,8 +77,7 @@ def scale(
         values["attention_factor"] = 1.0
     elif method == "yarn" == kind:
         values |= _attention_factor(rope, values["factor"], notes)
-    by_type = {layer: model.schemes.get(name or "") for layer, name in layers}
-    split_by_type(section, {k: s for k, s in by_type.items() if is_rope(s)})
+    split_by_type(section, ropes_by_type(section, model))
     write_scaling(section, values, replacing=method != kind)
     if section.family.needs_head_dim and not section.settings.has("head_dim"):
         section.values["head_dim"] = rope.dim
@@ -137,9 +140,7 @@ def _has_factor(section: TextSection) -> bool:
     return any(section.settings.has(f"{key}.factor") for key in PARAMETERS)
 
 
-def _all_rope_is_windowed(
-    section: TextSection, layers: list[tuple[str, str | None]], old_length: int
-) -> bool:
+def _all_rope_is_windowed(section: TextSection, model: ModelPositions, old_length: int) -> bool:
     """Whether every layer with RoPE has a window no longer than the model's present length."""
     settings, key = section.settings, section.family.window
     if settings.is_null(key or "sliding_window"):
@@ -149,6 +150,7 @@ def _all_rope_is_windowed(
     window = settings.integer(key or "sliding_window", low=0)
     if key:
         return bool(window) and (window or 0) <= old_length
+    layers = zip(read_layer_types(settings) or (), model.layers, strict=False)
     return {kind for kind, name in layers if name} == {SLIDING} and (window or 0) <= old_length
 
 
