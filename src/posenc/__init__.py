@@ -9,10 +9,9 @@ from posenc._value import from_dict, to_dict
 from posenc.positions import grid_positions, positions_from_lengths, positions_from_mask
 from posenc.schemes.alibi import ALiBi
 from posenc.schemes.axes import Axes
-from posenc.schemes.layout import convert_layout
 from posenc.schemes.learned import Learned
 from posenc.schemes.resize import resize_table
-from posenc.schemes.rope import RoPE
+from posenc.schemes.rope import RoPE, convert_layout
 from posenc.schemes.sinusoidal import Sinusoidal, positional_encoding
 from posenc.schemes.t5 import T5Buckets
 

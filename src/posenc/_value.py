@@ -1,8 +1,9 @@
 """What schemes, scalings and axes share: printing, JSON and pickling."""
 
+import copyreg
 import dataclasses
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
 
 from posenc import _checks
 from posenc._errors import InvalidTypeError, InvalidValueError
@@ -17,19 +18,38 @@ class Value:
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
     _namespace: ClassVar[str] = "posenc"
+    _type: ClassVar[type["Value"]]  # posenc's own class, from which a user's may derive
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
         if cls.__module__.startswith("posenc.") and "__post_init__" in vars(cls):
-            _TYPES[cls.__name__] = cls
+            _TYPES[cls.__name__] = cls._type = cls
+
+    def __post_init__(self) -> None:
+        """Check the fields, and give them their canonical types."""
 
     def _set(self, **fields: Any) -> None:
         for name, value in fields.items():
             object.__setattr__(self, name, value)
 
+    def _convert(self, check: Callable[[str, Any], Any], *names: str) -> None:
+        """Replace each field with `check(name, value)`. One that defaults to None may stay so."""
+        for name in names:
+            value = getattr(self, name)
+            if value is not None or self.__dataclass_fields__[name].default is not None:
+                object.__setattr__(self, name, check(name, value))
+
+    def _replace(self, **changes: Any) -> Self:
+        """A changed copy. It does not call `__init__`, whose arguments a subclass may change."""
+        copy = object.__new__(type(self))
+        copy._set(**{**self.__dict__, **changes})
+        copy.__post_init__()
+        return copy
+
     def _plain(self) -> dict[str, Any]:
         """The type's name and every field, defaults included, as JSON data."""
-        fields = {name: _plain(getattr(self, name)) for name in self.__dataclass_fields__}
-        return {"type": type(self).__name__, **fields}
+        fields = {name: _plain(getattr(self, name)) for name in self._type.__dataclass_fields__}
+        return {"type": self._type.__name__, **fields}
 
     def _is_default(self, field: "dataclasses.Field[Any]") -> bool:
         return bool(getattr(self, field.name) == field.default)
@@ -51,7 +71,15 @@ class Value:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickle holds the versioned JSON form, so it outlives any change to private state.
-        return from_dict, (to_dict(self),)
+        data = {"format": FORMAT, **self._plain()}
+        if type(self) is self._type:
+            return from_dict, (data,)
+        inherited = vars(from_dict(data))
+        own = {name: value for name, value in vars(self).items() if name not in inherited}
+        return copyreg.__newobj__, (type(self),), (data, own)  # type: ignore[attr-defined]
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+        self._set(**vars(from_dict(state[0])), **state[1])
 
 
 def _plain(value: Any) -> Any:
@@ -61,16 +89,35 @@ def _plain(value: Any) -> Any:
 
 
 def to_dict(scheme: Value) -> dict[str, Any]:
-    """Describe a scheme as JSON data that `from_dict` reads, in this and every later version."""
+    """Describe a scheme as JSON data that `from_dict` reads, in this and every later version.
+
+    Args:
+        scheme: Any scheme, scaling or `Axes`. A subclass is stored as the class it derives from.
+
+    Returns:
+        A dict of the format's version, the scheme's type and all its settings.
+    """
     if not isinstance(scheme, Value):
         raise InvalidTypeError(
             f"scheme must be a scheme such as Sinusoidal(512), got {_checks.show(scheme)}"
+        )
+    if added := scheme.__dataclass_fields__.keys() - scheme._type.__dataclass_fields__.keys():
+        raise InvalidTypeError(
+            f"{type(scheme).__name__} adds the fields {sorted(added)}, which the JSON form cannot "
+            "hold; store it with pickle"
         )
     return {"format": FORMAT, **scheme._plain()}
 
 
 def from_dict(d: Mapping[str, Any]) -> Any:
-    """Rebuild the scheme that `to_dict` described. An unknown key is an error."""
+    """Rebuild the scheme that `to_dict` described.
+
+    Args:
+        d: The result of `to_dict`, from this or an earlier version. An unknown key is an error.
+
+    Returns:
+        The scheme.
+    """
     if not isinstance(d, Mapping):
         raise InvalidTypeError(f"d must be a dict from to_dict, got {_checks.show(d)}")
     if "format" not in d:

@@ -4,7 +4,6 @@ Each function takes the width and returns a `Sinusoidal`. Keywords override its 
 `adm(256, scale=1000)`.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from posenc import _checks
@@ -90,22 +89,8 @@ def video(dim: int, **overrides: Any) -> Sinusoidal:
     return _make(dim, overrides, layout="half", axes=axes)
 
 
-_BY_NAME: dict[str, Callable[..., Sinusoidal]] = {
-    preset.__name__: preset
-    for preset in (
-        transformer,
-        whisper,
-        fairseq,
-        marian,
-        musicgen,
-        ddpm,
-        adm,
-        transformer_xl,
-        mae,
-        detr,
-        video,
-    )
-}
+# In the order above: where two presets are equal, `identify` names the first.
+_BY_NAME = {name: preset for name, preset in globals().copy().items() if name in __all__}
 
 
 def _make(dim: int, overrides: dict[str, Any], **settings: Any) -> Sinusoidal:

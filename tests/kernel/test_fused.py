@@ -10,7 +10,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from posenc import ALiBi, RoPE, Sinusoidal
-from posenc._kernels import combine
 
 DTYPES = [np.float64, np.float32, np.float16, ml_dtypes.bfloat16]
 

@@ -100,7 +100,7 @@ def test_arguments(kernel, call, kind, message):
         ((3, 128), "float32", {"seq_axis": -3}, ValueError, "seq_axis is -3"),
         ((3, 128), "float32", {"seq_axis": True}, TypeError, "seq_axis"),
         ((3, 128), "float32", {"positions": np.arange(1)}, ValueError, r"give shape \(3,\)"),
-        ((2, 3, 128), "float32", {"positions": np.zeros((3, 3))}, ValueError, r"\(2, 3,\)"),
+        ((2, 3, 128), "float32", {"positions": np.zeros((3, 3))}, ValueError, r"\(2, 3\)"),
         ((3, 128), "float32", {"positions": np.arange(3), "start": 1}, ValueError, "both"),
         ((3, 128), "float32", {"start": 1.5}, TypeError, "fractional"),
     ],

@@ -1,23 +1,38 @@
 """Adapters for the array libraries. None is imported until one of its arrays appears."""
 
 import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from posenc._arrays.base import FLOATS, Adapter, Array, Floats, float_name
-from posenc._arrays.numpy import NUMPY
+from posenc._arrays.numpy import FLOATS, NUMPY, Adapter, Array
 
-__all__ = [
-    "FLOATS",
-    "NUMPY",
-    "Adapter",
-    "Array",
-    "Floats",
-    "adapter_of",
-    "float_name",
-    "is_array",
-    "symbol_as_tensor",
-]
+__all__ = ["FLOATS", "NUMPY", "Adapter", "Array"]
+
+Floats = NDArray[np.float64]
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    # The array type of a result: that of the tensor or JAX array that decides it, or else NumPy's.
+    Result = TypeVar("Result", default=NDArray[Any], covariant=True)
+    # An array, or a tuple of arrays, that comes back as the same type.
+    Same = TypeVar("Same", bound="ArrayOf[Any] | tuple[Any, ...]", default=NDArray[Any])
+else:
+    from typing import TypeVar
+
+    Result, Same = TypeVar("Result", covariant=True), TypeVar("Same")
+
+
+class ArrayOf(Protocol[Result]):
+    """An array of any library. The method tells a checker its type, with no library imported."""
+
+    def swapaxes(self, first: int, second: int, /) -> Result: ...
+
+
+ArrayLike: TypeAlias = NDArray[Any] | np.number[Any] | float | Sequence[Any] | ArrayOf[Result]
 
 
 def adapter_of(array: object) -> Adapter:

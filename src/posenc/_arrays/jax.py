@@ -9,8 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from posenc._arrays.base import Adapter, Array
-from posenc._arrays.numpy import NUMPY, host_constants
+from posenc._arrays.numpy import NUMPY, Adapter, Array, MakeConstants, host_constants
 from posenc._errors import InvalidTypeError
 
 
@@ -55,7 +54,7 @@ class Jax(Adapter):
     name = "JAX"
     xp = jnp
 
-    def dtype(self, name: str) -> Any:
+    def dtype(self, name: str, like: Array = None) -> Any:
         if name == "float64" and not self.has_float64(None):
             raise InvalidTypeError(
                 "dtype is float64, which JAX has switched off; use float32, or call "
@@ -66,7 +65,7 @@ class Jax(Adapter):
     def from_numpy(self, array: Array, like: Array) -> Array:
         return self.move(jnp.asarray(array), like)
 
-    def holds(self, array: Array, like: Array) -> bool:
+    def can_represent(self, array: Array, like: Array) -> bool:
         narrow = jax.dtypes.canonicalize_dtype(array.dtype)
         with np.errstate(over="ignore"):
             return bool(narrow == array.dtype or (array.astype(narrow) == array).all())
@@ -74,15 +73,13 @@ class Jax(Adapter):
     def arange(self, start: int, length: int, like: Array, axis: int | None = None) -> Array:
         if not self.has_float64(like) and not -(2**31) <= start < 2**31 - max(length - 1, 0):
             return NUMPY.arange(start, length, None)
-        if axis is not None and self.sharded(like):
+        if axis is not None and self.is_sharded(like):
             return (
                 _iota(length, _following(like, [axis]), traced=not self.is_concrete(like)) + start
             )
         return self.move(jnp.arange(length) + start, like)
 
-    def constants(
-        self, make: Callable[..., tuple[Array, ...]], arguments: tuple[Any, ...], like: Array
-    ) -> tuple[Array, ...]:
+    def constants(self, make: MakeConstants, arguments: Any, like: Array) -> tuple[Array, ...]:
         # JAX remembers how it narrowed an ndarray, even once float64 is switched on or off.
         arrays = host_constants(make, arguments)
         return tuple(jnp.asarray(a.astype(jax.dtypes.canonicalize_dtype(a.dtype))) for a in arrays)
@@ -103,11 +100,11 @@ class Jax(Adapter):
     def has_float64(self, like: Array) -> bool:
         return bool(jax.dtypes.canonicalize_dtype(np.float64) == np.float64)
 
-    def sharded(self, array: Array) -> bool:
+    def is_sharded(self, array: Array) -> bool:
         return _sharding(array) is not None
 
-    def spread(self, array: Array, like: Array, axes: Sequence[int | None]) -> Array:
-        if not self.sharded(like):
+    def shard_like(self, array: Array, like: Array, axes: Sequence[int | None]) -> Array:
+        if not self.is_sharded(like):
             return array
         sharding = _following(like, axes)
         if self.is_concrete(like) and self.is_concrete(array):
@@ -116,9 +113,7 @@ class Jax(Adapter):
             return jax.sharding.reshard(array, sharding)
         return jax.lax.with_sharding_constraint(array, sharding)
 
-    def map_positions(
-        self, function: Callable[..., Array], arguments: tuple[Any, ...], positions: Array
-    ) -> Array:
+    def map_positions(self, function: Any, arguments: tuple[Any, ...], positions: Array) -> Array:
         # Outside `jit` too this is one launch, whose constants are already on the device.
         return _jitted(function, 1 + len(arguments))(self, *arguments, positions)
 
@@ -132,10 +127,28 @@ class Jax(Adapter):
             return jax.device_put(array, next(iter(like.devices())))
         return array
 
+    def needs_gradient(self, *arrays: Array) -> bool:
+        return not all(map(self.is_concrete, arrays))
+
+    def memory_layout(self, array: Array) -> None:
+        return None
+
+    def is_plain(self, array: Array) -> bool:
+        return False
+
+    def contiguous(self, array: Array) -> Array:
+        return array
+
+    def windows(self, lines: Array, columns: int) -> None:
+        return None
+
+    def cast(self, array: Array, dtype: str) -> Array:
+        return array.astype(self.dtype(dtype))
+
     def cast_index(self, array: Array) -> Array:
         return array.astype(int)
 
-    def settle(self, array: Array) -> Array:
+    def materialize(self, array: Array) -> Array:
         # XLA's CPU compiler drops barriers before it fuses, and copies `sin`, which it takes for
         # cheap, into each reader. It never copies a division, so divide by a 1 that it cannot see.
         return jax.lax.optimization_barrier(array / jnp.where(jnp.isnan(array), array, 1))
@@ -144,7 +157,7 @@ class Jax(Adapter):
         axis %= array.ndim
         selected = array.at[(slice(None),) * axis + (index,)]
         for operand in (array, index):
-            if self.sharded(operand) and _sharding(operand).mesh.explicit_axes:
+            if self.is_sharded(operand) and _sharding(operand).mesh.explicit_axes:
                 spec = PartitionSpec(*_spec(array)[:axis], *_spec(index), *_spec(array)[axis + 1 :])
                 return selected.get(out_sharding=NamedSharding(_sharding(operand).mesh, spec))
         return selected.get()

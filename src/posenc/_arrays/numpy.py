@@ -1,66 +1,235 @@
-"""The NumPy adapter."""
+"""The adapter for NumPy. Those for other libraries derive from it, and override what differs."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from posenc._arrays.base import Adapter, Array, Footprint
+from posenc._checks import check_fits
 from posenc._errors import InvalidValueError
 from posenc._extras import require
 
-# `dtype.name` is computed in Python on every access.
+# An ndarray, a torch.Tensor or a jax.Array. Naming the last two would import them.
+Array = Any
+MakeConstants = Callable[..., tuple[Array, ...]]
+
+# The result dtypes, with their sizes in bytes.
+FLOATS = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2}
+# The dtypes that the C kernel reads as buffers. `dtype.name` is slow, so this names them too.
 _NAMES = {np.dtype(name): name for name in ("float64", "float32", "float16", "int64", "int32")}
 
 
 @functools.lru_cache(maxsize=64)
-def host_constants(
-    make: Callable[..., tuple[Array, ...]], arguments: tuple[Any, ...]
-) -> tuple[Array, ...]:
+def host_constants(make: MakeConstants, arguments: tuple[Any, ...]) -> tuple[Array, ...]:
     with np.errstate(under="ignore"):
         return make(*arguments)
 
 
-class NumPy(Adapter):
-    name = "NumPy"
-    xp = np
+class MemoryLayout(NamedTuple):
+    """Where an array lies in memory. Strides are in bytes."""
 
-    def dtype(self, name: str) -> Any:
-        if name == "bfloat16":
-            return require("ml_dtypes", "bfloat16 in NumPy").bfloat16
-        return name
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    itemsize: int
+
+
+class Adapter:
+    """One array library. Dtypes are passed by name, and `like` is an array that gives the device.
+
+    `xp` is the library's namespace, for the functions that all libraries spell alike.
+    """
+
+    name = "NumPy"
+    xp: Any = np
+    has_unsigned_arithmetic = True
+
+    # Dtypes, devices and tracing.
+
+    def dtype(self, name: str, like: Array = None) -> Any:
+        """The library's own dtype. It is an error if the device of `like` does not have it."""
+        return require("ml_dtypes", "bfloat16 in NumPy").bfloat16 if name == "bfloat16" else name
 
     def dtype_name(self, array: Array) -> str:
         return _NAMES.get(array.dtype) or str(array.dtype.name)
 
+    def plain_dtype_name(self, dtype: Any) -> str | None:
+        """The name of one of the library's own dtype objects, where that is quick to see."""
+        return None
+
+    def has_float64(self, like: Array) -> bool:
+        return True
+
     def from_numpy(self, array: Array, like: Array) -> Array:
         return array
 
-    def arange(self, start: int, length: int, like: Array, axis: int | None = None) -> Array:
-        return np.arange(length, dtype=np.int64) + start
+    def to_numpy(self, array: Array) -> Array:
+        return np.asarray(array)
 
-    def constants(
-        self, make: Callable[..., tuple[Array, ...]], arguments: tuple[Any, ...], like: Array
-    ) -> tuple[Array, ...]:
-        return host_constants(make, arguments)
+    def can_represent(self, array: Array, like: Array) -> bool:
+        """Whether `from_numpy` would keep every value of the ndarray exactly."""
+        return True
+
+    def is_tracing(self) -> bool:
+        """Whether a compiler is recording, so that sizes may be symbolic."""
+        return False
+
+    def exports_float32(self) -> bool:
+        """Whether a graph is being exported that must have no float64 and no bitwise operation."""
+        return False
+
+    def specialize(self, canonical: Callable[[int], int], length: int) -> int | None:
+        """`canonical(length)` as a plain integer; None if it changes with a symbolic `length`."""
+        return canonical(length)
+
+    def is_concrete(self, array: Array) -> bool:
+        """Whether the values exist at all, as those of a traced or meta array do not."""
+        return True
+
+    def is_on_cpu(self, array: Array) -> bool:
+        """Whether the values can be read without waiting for a device."""
+        return True
+
+    def is_sparse(self, array: Array) -> bool:
+        return False
+
+    def is_sharded(self, array: Array) -> bool:
+        """Whether the array's type says how it is divided among devices."""
+        return False
+
+    def needs_gradient(self, *arrays: Array) -> bool:
+        return False
+
+    def same_device(self, a: Array, b: Array) -> bool:
+        return True
+
+    def move(self, array: Array, like: Array) -> Array:
+        return array
+
+    def shard_like(self, array: Array, like: Array, axes: Sequence[int | None]) -> Array:
+        """`array`, with its i-th axis divided among devices as `axes[i]` of `like` is.
+
+        An axis with None, or past the end of `axes`, is whole on every device.
+        """
+        return array
 
     def check_writable(self, out: Array) -> None:
         if not out.flags.writeable:
             raise InvalidValueError("out is read-only; pass a writable array, or leave it out")
 
-    def footprint(self, array: Array) -> Footprint:
+    def memory_layout(self, array: Array) -> MemoryLayout | None:
         address = array.__array_interface__["data"][0]
-        return Footprint(address, array.shape, array.strides, array.itemsize)
+        return MemoryLayout(address, array.shape, array.strides, array.itemsize)
+
+    # What the C kernel needs.
+
+    def is_plain(self, array: Array) -> bool:
+        """Whether this is a mutable array in host memory, which nothing is tracing."""
+        return True
+
+    def describe(self, array: Any) -> Any:
+        """What the kernel is given for `array`; None, which it declines, if it may not read it."""
+        if type(array) is not np.ndarray and type(array) is not np.memmap:
+            return None
+        if array.dtype in _NAMES:
+            return array
+        return array.view(np.uint16) if array.dtype.name == "bfloat16" else None
+
+    def allocate(self, shape: Sequence[int], dtype: str) -> tuple[Any, Array]:
+        """The description of a new array, and the array."""
+        check_fits(shape, FLOATS[dtype])
+        result = np.empty(shape, self.dtype(dtype))
+        return self.describe(result), result
+
+    def describe_pair(self, x: Any, out: Any) -> tuple[Any, Any, Array]:
+        """The descriptions of x and of `out`, or of a new array like x, and then that array."""
+        read = self.describe(x)
+        if out is None and read is not None:
+            check_fits(x.shape, x.itemsize)
+            out = np.empty_like(x, subok=False)
+        return read, self.describe(out), out
+
+    def threads(self, limit: int) -> tuple[int, int]:
+        """How many threads the kernel may use, and 1 if it is to borrow those of `openmp`."""
+        return limit, 0
+
+    def openmp(self) -> tuple[Any, ...]:
+        """The addresses that `lend_threads` in kernel.h takes, if the library has them."""
+        return ()
+
+    def mark_written(self, outs: Sequence[Array]) -> None:
+        """Tell the library that the kernel has changed these arrays."""
+
+    # Array operations.
+
+    def arange(self, start: int, length: int, like: Array, axis: int | None = None) -> Array:
+        """Consecutive integers, divided among devices as `axis` of `like` is.
+
+        They are in NumPy if this library has no integer type that holds them.
+        """
+        return np.arange(length, dtype=np.int64) + start
+
+    def constants(self, make: MakeConstants, arguments: Any, like: Array) -> tuple[Array, ...]:
+        """The ndarrays of the pure function `make(*arguments)`, cached on the device of `like`.
+
+        `arguments` is plain data, so a compiler can treat the call as a constant.
+        """
+        return host_constants(make, arguments)
+
+    def map_positions(self, function: Any, arguments: tuple[Any, ...], positions: Array) -> Array:
+        """`function(self, *arguments, positions)`, which treats each position on its own."""
+        return function(self, *arguments, positions)
 
     def cast(self, array: Array, dtype: str) -> Array:
         return np.asarray(array, dtype=self.dtype(dtype))
 
-    def contiguous(self, array: Array) -> Array:
-        return np.ascontiguousarray(array)
+    def cast_index(self, array: Array) -> Array:
+        """Cast to the library's widest signed integers."""
+        return self.cast(array, "int64")
 
-    def windows(self, lines: Array, columns: int) -> Array:
+    def contiguous(self, array: Array) -> Array:
+        return np.require(array, array.dtype.newbyteorder("="), ["C", "A", "E"])
+
+    def materialize(self, array: Array) -> Array:
+        """Make a compiler store `array`, and not compute it again in each of its readers."""
+        return array
+
+    def assign(self, out: Array, values: Array) -> Array:
+        out[...] = values
+        return out
+
+    def concat(self, arrays: Sequence[Array], axis: int) -> Array:
+        return self.xp.concatenate(arrays, axis)
+
+    def halves(self, array: Array) -> Sequence[Array]:
+        """The two halves of the last axis."""
+        middle = array.shape[-1] // 2
+        return array[..., :middle], array[..., middle:]
+
+    def windows(self, lines: Array, columns: int) -> Array | None:
+        """A copy of each run of `columns` values in each line, last first; None if that is slow."""
         return np.lib.stride_tricks.sliding_window_view(lines, columns, -1)[:, ::-1].copy()
 
+    def take(self, array: Array, index: Array, axis: int) -> Array:
+        return self.xp.take(array, index, axis=axis)
 
-NUMPY = NumPy()
+    def rows_from(self, table: Array, first: int, count: int) -> Array:
+        return table[first : first + count]
+
+    def where(self, condition: Array, value: float, array: Array) -> Array:
+        """`array`, in its own dtype, with `value` where `condition` holds."""
+        return self.xp.where(condition, self.xp.asarray(value, dtype=array.dtype), array)
+
+    def add_scaled(self, a: Array, b: Array, factor: float) -> Array:
+        return a + b * factor
+
+    def add_product(self, a: Array, b: Array, c: Array) -> Array:
+        return a + b * c
+
+    def affine(self, digits: Array, matrix: Array, origin: Array) -> Array:
+        """`digits @ matrix + origin`, at the dtype's full precision whatever the settings."""
+        return digits @ matrix + origin
+
+
+NUMPY = Adapter()

@@ -7,13 +7,13 @@ import numpy as np
 
 from posenc import _checks
 from posenc._arrays import Adapter, Array, adapter_of, is_array
-from posenc._arrays.base import Footprint
+from posenc._arrays.numpy import MemoryLayout
 from posenc._errors import InvalidTypeError, InvalidValueError
 
 
 def check_out(
     adapter: Adapter, out: Array, shape: Sequence[int], dtype: str, like: Array
-) -> Footprint | None:
+) -> MemoryLayout | None:
     if not is_array(out) or adapter_of(out) is not adapter:
         raise InvalidTypeError(
             f"out must be a {adapter.name} array, as the result is; got {type(out).__name__}"
@@ -29,13 +29,13 @@ def check_out(
         )
     if not adapter.same_device(out, like):
         raise InvalidValueError(f"out is on {out.device}, but the result is on {like.device}")
-    footprint = adapter.footprint(out)
-    if footprint is not None and _repeats_itself(footprint):
+    memory = adapter.memory_layout(out)
+    if memory is not None and _overlaps_itself(memory):
         raise InvalidValueError(
-            f"out has strides {_checks.show(footprint.strides)} in bytes, so its elements share "
+            f"out has strides {_checks.show(memory.strides)} in bytes, so its elements share "
             "memory, as after expand or broadcast_to; pass an ordinary array"
         )
-    return footprint
+    return memory
 
 
 def check_outs(
@@ -46,63 +46,63 @@ def check_outs(
         check_out(adapter, out, x.shape, adapter.dtype_name(x), x)
         for out, x in zip(outs, xs, strict=True)
     ]
-    read = [adapter_of(array).footprint(array) for array in (*xs, *others)]
-    for i, footprint in enumerate(written):
-        if footprint is None:
+    read = [adapter_of(array).memory_layout(array) for array in (*xs, *others)]
+    for i, memory in enumerate(written):
+        if memory is None:
             continue
         for j, other in enumerate([*read, *written[:i]]):
-            if other is None or (j == i and _same(footprint, other)):
+            if other is None or (j == i and _same(memory, other)):
                 continue
-            if _overlap(footprint, other):
+            if _overlap(memory, other):
                 raise InvalidValueError(
                     "out partly overlaps an input or another out; pass x itself to work in "
                     "place, or an array that shares no memory with the others"
                 )
 
 
-def _steps(footprint: Footprint) -> list[tuple[int, int]]:
-    return [(s, n) for s, n in zip(footprint.strides, footprint.shape, strict=True) if n != 1]
+def _steps(memory: MemoryLayout) -> list[tuple[int, int]]:
+    return [(s, n) for s, n in zip(memory.strides, memory.shape, strict=True) if n != 1]
 
 
-def _same(a: Footprint, b: Footprint) -> bool:
+def _same(a: MemoryLayout, b: MemoryLayout) -> bool:
     return a.address == b.address and _steps(a) == _steps(b)
 
 
-def _repeats_itself(footprint: Footprint) -> bool:
+def _overlaps_itself(memory: MemoryLayout) -> bool:
     """Whether some axis steps by less than the axes inside it cover."""
-    if 0 in footprint.shape:
+    if 0 in memory.shape:
         return False
-    covered = footprint.itemsize
-    for stride, size in sorted((abs(stride), size) for stride, size in _steps(footprint)):
+    covered = memory.itemsize
+    for stride, size in sorted((abs(stride), size) for stride, size in _steps(memory)):
         if stride < covered:
             return True
         covered += stride * (size - 1)
     return False
 
 
-def _overlap(a: Footprint, b: Footprint) -> bool:
+def _overlap(a: MemoryLayout, b: MemoryLayout) -> bool:
     if 0 in a.shape or 0 in b.shape:
         return False
     (a_low, a_high), (b_low, b_high) = _bounds(a), _bounds(b)
     if a_high <= b_low or b_high <= a_low:
         return False
     # q and k cut from one fused projection interleave without touching, so ask exactly.
-    return bool(np.shares_memory(_phantom(a), _phantom(b)))
+    return bool(np.shares_memory(_as_ndarray(a), _as_ndarray(b)))
 
 
-def _bounds(footprint: Footprint) -> tuple[int, int]:
-    reach = [stride * (size - 1) for stride, size in _steps(footprint)]
-    low = footprint.address + sum(step for step in reach if step < 0)
-    return low, low + sum(map(abs, reach)) + footprint.itemsize
+def _bounds(memory: MemoryLayout) -> tuple[int, int]:
+    reach = [stride * (size - 1) for stride, size in _steps(memory)]
+    low = memory.address + sum(step for step in reach if step < 0)
+    return low, low + sum(map(abs, reach)) + memory.itemsize
 
 
-def _phantom(footprint: Footprint) -> Array:
+def _as_ndarray(memory: MemoryLayout) -> Array:
     """An ndarray over the same addresses. It is never read, so they may be a device's."""
     interface = {
         "version": 3,
-        "data": (footprint.address, True),
-        "shape": footprint.shape,
-        "strides": footprint.strides,
-        "typestr": f"|V{footprint.itemsize}",
+        "data": (memory.address, True),
+        "shape": memory.shape,
+        "strides": memory.strides,
+        "typestr": f"|V{memory.itemsize}",
     }
     return np.asarray(SimpleNamespace(__array_interface__=interface))

@@ -1,65 +1,90 @@
 """The PyTorch adapter."""
 
+import contextlib
+import ctypes
 import functools
+import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 from torch.utils._python_dispatch import _disable_current_modes
 
 from posenc._arrays import torch_sharding
-from posenc._arrays.base import Adapter, Array, Footprint
-from posenc._arrays.numpy import NUMPY, host_constants
+from posenc._arrays.numpy import (
+    FLOATS,
+    NUMPY,
+    Adapter,
+    Array,
+    MakeConstants,
+    MemoryLayout,
+    host_constants,
+)
+from posenc._checks import check_fits
 from posenc._errors import InvalidTypeError, InvalidValueError
 
-_DTYPES = {
-    name: getattr(torch, name)
-    for name in ("float64", "float32", "float16", "bfloat16", "int64", "int32", "uint32", "bool")
-}
+# In the order of Dtype in kernel.h.
+_DTYPES = {name: getattr(torch, name) for name in (*FLOATS, "int64", "int32")}
 _NAMES = {dtype: name for name, dtype in _DTYPES.items()}
-PLAIN = (torch.Tensor, torch.nn.Parameter)
+_CODES = {dtype: code for code, dtype in enumerate(_NAMES)}
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_CPU = torch.device("cpu")
 # The kinds of device on which every model has float64. Apple's have none, and some of Intel's.
 _FLOAT64_DEVICES = ("cpu", "cuda", "meta")
+_FORKED_WITHOUT_EXEC = 0x40
 
 
-def intercepted() -> bool:
+def _is_intercepted() -> bool:
     """Whether a `torch.func` transform or a dispatch mode is watching each operation."""
     return torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack() > 0
 
 
 @functools.lru_cache(maxsize=64)
-def _device_constants(
-    make: Callable[..., tuple[Array, ...]], arguments: tuple[Any, ...], device: torch.device
-) -> tuple[torch.Tensor, ...]:
+def _cached_constants(make: MakeConstants, arguments: Any, device: Any) -> tuple[Array, ...]:
     # The tensors outlive this call, so they must be plain ones: no transform may wrap them, and
     # one made under inference mode could not be saved for a later backward pass.
     with _disable_current_modes(), torch._C._DisableFuncTorch(), torch.inference_mode(False):
         return _new_constants(make, arguments, device)
 
 
-def _new_constants(
-    make: Callable[..., tuple[Array, ...]], arguments: tuple[Any, ...], device: torch.device
-) -> tuple[torch.Tensor, ...]:
+def _new_constants(make: MakeConstants, arguments: Any, device: Any) -> tuple[Array, ...]:
     return tuple(torch.tensor(array, device=device) for array in host_constants(make, arguments))
 
 
-def _faking() -> bool:
-    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+def _describe(tensor: Array) -> Any:
+    """A tensor as views.c reads it."""
+    if type(tensor) not in _PLAIN or not tensor.is_cpu or tensor.is_neg():
+        return None
+    try:
+        strides = None if tensor.is_contiguous() else tensor.stride()
+        return tensor.data_ptr(), tensor.shape, strides, _CODES.get(tensor.dtype)
+    except RuntimeError:  # Sparse, nested and batched tensors have no such layout.
+        return None
 
 
 class Torch(Adapter):
     name = "torch"
     xp = torch
+    has_unsigned_arithmetic = False
 
-    def dtype(self, name: str) -> Any:
+    def dtype(self, name: str, like: Array = None) -> Any:
+        if name == "float64" and like is not None and like.device.type == "mps":
+            raise InvalidTypeError(
+                f"dtype is float64, which the device {like.device} does not have; use float32"
+            )
         return _DTYPES[name]
 
     def dtype_name(self, array: Array) -> str:
         return _NAMES.get(array.dtype) or str(array.dtype).removeprefix("torch.")
 
+    def plain_dtype_name(self, dtype: Any) -> str | None:
+        return _NAMES.get(dtype) if type(dtype) is torch.dtype else None
+
     def from_numpy(self, array: Array, like: Array) -> Array:
-        if not self.tracing():
+        if not self.is_tracing():
             # torch takes neither negative strides, foreign byte order nor NumPy's bfloat16.
             array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
             if array.dtype.name == "bfloat16":
@@ -71,31 +96,29 @@ class Torch(Adapter):
             array = array.float()
         return array.numpy(force=True)
 
-    def holds(self, array: Array, like: Array) -> bool:
+    def can_represent(self, array: Array, like: Array) -> bool:
         return self.has_float64(like) or NUMPY.dtype_name(array) != "float64"
 
     def arange(self, start: int, length: int, like: Array, axis: int | None = None) -> Array:
-        if self.sharded(like):
+        if self.is_sharded(like):
             return torch_sharding.arange(start, length, like, axis)
         return torch.arange(start, start + length, dtype=torch.int64, device=like.device)
 
-    def constants(
-        self, make: Callable[..., tuple[Array, ...]], arguments: tuple[Any, ...], like: Array
-    ) -> tuple[Array, ...]:
+    def constants(self, make: MakeConstants, arguments: Any, like: Array) -> tuple[Array, ...]:
         if torch.compiler.is_compiling():
             from posenc._arrays.torch_tracing import traced_constants
 
             tensors = traced_constants(make, arguments, like.device)
-        elif self.tracing() or _faking():
+        elif self.is_tracing() or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
             tensors = _new_constants(make, arguments, like.device)
         else:
-            tensors = _device_constants(make, arguments, like.device)
-        if self.sharded(like):
+            tensors = _cached_constants(make, arguments, like.device)
+        if self.is_sharded(like):
             return tuple(torch_sharding.replicate(tensor, like) for tensor in tensors)
         return tensors
 
     def check_writable(self, out: Array) -> None:
-        if self.tracing():
+        if self.is_tracing():
             return
         if out.requires_grad and out.is_leaf and torch.is_grad_enabled():
             raise InvalidValueError(
@@ -106,82 +129,139 @@ class Torch(Adapter):
                 "out was made under inference_mode and is read-only outside it; pass a clone"
             )
 
-    def tracing(self) -> bool:
+    def is_tracing(self) -> bool:
         return torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore
 
-    def pin(self, regime: Callable[[int], int], length: int) -> int | None:
+    def specialize(self, canonical: Callable[[int], int], length: int) -> int | None:
         if not torch.compiler.is_compiling():
-            return regime(length) if isinstance(length, int) else None
-        from posenc._arrays.torch_tracing import pin
+            return canonical(length) if isinstance(length, int) else None
+        from posenc._arrays.torch_tracing import specialize
 
-        return pin(regime, length)
+        return specialize(canonical, length)
 
     def is_concrete(self, array: Array) -> bool:
         return (
-            not self.tracing()
-            and type(array) in PLAIN
+            not self.is_tracing()
+            and type(array) in _PLAIN
             and not array.is_meta
             and not torch._C._functorch.is_functorch_wrapped_tensor(array)
         )
 
     def is_on_cpu(self, array: Array) -> bool:
-        return self.is_concrete(array) and array.is_cpu and not intercepted()
+        return self.is_concrete(array) and array.is_cpu and not _is_intercepted()
 
     def has_float64(self, like: Array) -> bool:
-        return like.device.type in _FLOAT64_DEVICES or like.dtype == torch.float64
+        on_device = like.device.type in _FLOAT64_DEVICES and not self.exports_float32()
+        return on_device or like.dtype == torch.float64
 
-    def check_dtype(self, dtype: str, like: Array) -> None:
-        if dtype == "float64" and like.device.type == "mps":
-            raise InvalidTypeError(
-                f"dtype is float64, which the device {like.device} does not have; use float32"
-            )
+    def exports_float32(self) -> bool:
+        exporting = torch.compiler.is_exporting() or torch.jit.is_tracing()  # type: ignore
+        return exporting and os.environ.get("POSENC_EXPORT_FLOAT32") == "1"
 
-    def sharded(self, array: Array) -> bool:
-        return type(array) not in PLAIN and hasattr(array, "device_mesh")
+    def is_sparse(self, array: Array) -> bool:
+        return bool(array.is_nested or array.layout != torch.strided)
 
-    def spread(self, array: Array, like: Array, axes: Sequence[int | None]) -> Array:
-        return torch_sharding.spread(array, like, axes) if self.sharded(like) else array
+    def needs_gradient(self, *arrays: Array) -> bool:
+        return torch.is_grad_enabled() and True in [array.requires_grad for array in arrays]
 
-    def map_positions(
-        self, function: Callable[..., Array], arguments: tuple[Any, ...], positions: Array
-    ) -> Array:
-        if not self.sharded(positions):
+    def is_sharded(self, array: Array) -> bool:
+        return type(array) not in _PLAIN and hasattr(array, "device_mesh")
+
+    def shard_like(self, array: Array, like: Array, axes: Sequence[int | None]) -> Array:
+        return torch_sharding.shard_like(array, like, axes) if self.is_sharded(like) else array
+
+    def map_positions(self, function: Any, arguments: tuple[Any, ...], positions: Array) -> Array:
+        if not self.is_sharded(positions):
             return function(self, *arguments, positions)
         return torch_sharding.assemble(function(self, *arguments, positions.to_local()), positions)
 
-    def footprint(self, array: Array) -> Footprint | None:
+    def memory_layout(self, array: Array) -> MemoryLayout | None:
         if not self.is_concrete(array):
             return None
         size = array.element_size()
         strides = tuple(stride * size for stride in array.stride())
-        return Footprint(array.data_ptr(), tuple(array.shape), strides, size)
+        return MemoryLayout(array.data_ptr(), tuple(array.shape), strides, size)
 
     def same_device(self, a: Array, b: Array) -> bool:
-        return bool(a.device == b.device) and self.sharded(a) == self.sharded(b)
+        return bool(a.device == b.device) and self.is_sharded(a) == self.is_sharded(b)
 
     def move(self, array: Array, like: Array) -> Array:
-        if self.sharded(array) and not self.sharded(like):
+        if self.is_sharded(array) and not self.is_sharded(like):
             raise InvalidTypeError(
                 "a DTensor cannot give the positions or angles of a plain tensor; pass its "
                 "to_local() for a shard, or its full_tensor() for the whole"
             )
         if array.device != like.device:
             array = array.to(like.device)
-        return torch_sharding.replicate(array, like) if self.sharded(like) else array
+        return torch_sharding.replicate(array, like) if self.is_sharded(like) else array
+
+    def is_plain(self, array: Array) -> bool:
+        # The kernel writes behind torch's back, so nothing may be watching: no transform, no
+        # tracer, and no forward-mode tangent, which would silently come out as zero.
+        return (
+            type(array) in _PLAIN
+            and array.is_cpu
+            and forward_ad._current_level < 0
+            and not _is_intercepted()
+            and not torch._C._is_tracing()
+        )
+
+    def describe(self, array: Any) -> Any:
+        if type(array) not in _PLAIN:
+            return NUMPY.describe(array)
+        return None if array.requires_grad and torch.is_grad_enabled() else _describe(array)
+
+    def allocate(self, shape: Sequence[int], dtype: str) -> tuple[Any, Array]:
+        check_fits(shape, FLOATS[dtype])
+        result = torch.empty(shape, dtype=_DTYPES[dtype], device=_CPU)
+        return (result.data_ptr(), shape, None, _CODES[result.dtype]), result
+
+    def describe_pair(self, x: Any, out: Any) -> tuple[Any, Any, Array]:
+        read = _describe(x)
+        if read is None or (out is not None and type(out) not in _PLAIN):
+            return None, None, None
+        if out is not None:
+            read_only = out.is_inference() and not torch.is_inference_mode_enabled()
+            if read_only or self.needs_gradient(x, out):
+                return None, None, None
+            return read, read if out is x else _describe(out), out
+        _, shape, strides, code = read
+        if strides is not None:  # An expanded tensor can be far larger than its memory.
+            check_fits(shape, x.itemsize)
+        out = torch.empty_like(x)
+        return read, (out.data_ptr(), shape, strides and out.stride(), code), out
+
+    def threads(self, limit: int) -> tuple[int, int]:
+        own = torch.get_num_threads()
+        return own if own < limit else limit, 1
+
+    def openmp(self) -> tuple[Any, ...]:
+        with contextlib.suppress(OSError, AttributeError, IndexError, ValueError):
+            # In a forked child the runtime may wait for ever for its parent's threads. Only Linux
+            # can tell of a fork that came before posenc was imported.
+            flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
+            if torch.backends.openmp.is_available() and not flags & _FORKED_WITHOUT_EXEC:
+                library = ctypes.CDLL(torch._C.__file__)
+                functions = library.GOMP_parallel, library.omp_get_thread_num
+                return tuple(ctypes.cast(f, ctypes.c_void_p).value for f in functions)
+        return ()
+
+    def mark_written(self, outs: Sequence[Array]) -> None:
+        torch.autograd.graph.increment_version(outs)
 
     def cast(self, array: Array, dtype: str) -> Array:
         wanted = _DTYPES[dtype]
         return array if array.dtype == wanted else array.to(wanted)
 
     def contiguous(self, array: Array) -> Array:
-        return array.contiguous()
+        return array.contiguous() if self.is_tracing() else array.resolve_neg().contiguous()
 
-    def settle(self, array: Array) -> Array:
+    def materialize(self, array: Array) -> Array:
         if not torch.compiler.is_compiling():
             return array
-        from posenc._arrays.torch_tracing import settle
+        from posenc._arrays.torch_tracing import materialize
 
-        return settle(array)
+        return materialize(array)
 
     def assign(self, out: Array, values: Array) -> Array:
         return out.copy_(values)
@@ -220,7 +300,7 @@ class Torch(Adapter):
     def affine(self, digits: Array, matrix: Array, origin: Array) -> Array:
         # Autocast and TF32 both shorten the operands of a float32 matmul, and a compiler fuses
         # the plain sum with what follows.
-        if digits.dtype != torch.float64 or self.tracing():
+        if digits.dtype != torch.float64 or self.is_tracing():
             return (digits[..., None] * matrix).sum(-2) + origin
         return torch.nn.functional.linear(digits, matrix.mT, origin)
 

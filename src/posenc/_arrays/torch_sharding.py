@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from posenc._arrays.base import Array
+from posenc._arrays.numpy import Array
 
 
 def replicate(tensor: Array, like: Array) -> Array:
@@ -17,7 +17,7 @@ def replicate(tensor: Array, like: Array) -> Array:
     return DTensor.from_local(tensor, like.device_mesh, _following(like, ()), run_check=False)
 
 
-def spread(tensor: Array, like: Array, axes: Sequence[int | None]) -> Array:
+def shard_like(tensor: Array, like: Array, axes: Sequence[int | None]) -> Array:
     """Going from whole to divided is a local slice, with no communication."""
     return replicate(tensor, like).redistribute(placements=_following(like, axes))
 

@@ -10,12 +10,11 @@ from torch.fx.experimental.symbolic_shapes import (
     statically_known_true,
 )
 
-from posenc._arrays.base import Array
-from posenc._arrays.numpy import host_constants
+from posenc._arrays.numpy import Array, MakeConstants, host_constants
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _literals(make: Callable[..., tuple[Array, ...]], *arguments: Any) -> tuple[Any, ...]:
+def _literals(make: MakeConstants, *arguments: Any) -> tuple[Any, ...]:
     # Plain numbers, so that the trace captures no tensor of ours.
     return tuple(
         (tuple(array.ravel().tolist()), array.shape, array.dtype.name)
@@ -23,28 +22,32 @@ def _literals(make: Callable[..., tuple[Array, ...]], *arguments: Any) -> tuple[
     )
 
 
-def traced_constants(
-    make: Callable[..., tuple[Array, ...]], arguments: tuple[Any, ...], device: torch.device
-) -> tuple[torch.Tensor, ...]:
-    # Dynamo turns a scheme's number into a symbol once it has seen two values of it.
-    fixed = [guard_scalar(a) if isinstance(a, (int, float)) else a for a in arguments]
+def _constant(value: Any) -> Any:
+    """Dynamo turns a scheme's number into a symbol once it has seen two values of it."""
+    if isinstance(value, tuple):
+        items = [_constant(item) for item in value]
+        return tuple(items) if type(value) is tuple else type(value)(*items)
+    return guard_scalar(value) if isinstance(value, (int, float)) else value
+
+
+def traced_constants(make: MakeConstants, arguments: Any, device: Any) -> tuple[Array, ...]:
     return tuple(
         torch.tensor(values, dtype=getattr(torch, dtype), device=device).reshape(shape)
-        for values, shape, dtype in _literals(make, *fixed)
+        for values, shape, dtype in _literals(make, *_constant(arguments))
     )
 
 
-def pin(regime: Callable[[int], int], length: int) -> int | None:
+def specialize(canonical: Callable[[int], int], length: int) -> int | None:
     if has_static_value(length):
-        return int(guard_scalar(regime(length)))
+        return int(guard_scalar(canonical(length)))
     # A compiled function is guarded and can be compiled again. An exported one cannot.
     if torch.compiler.is_exporting():
         return None
-    value = regime(length)
+    value = canonical(length)
     return None if statically_known_true(value == length) else int(guard_scalar(value))
 
 
-def settle(tensor: torch.Tensor) -> torch.Tensor:
+def materialize(tensor: torch.Tensor) -> torch.Tensor:
     # Inductor has to store a tensor before it can view it by strides. ONNX has no such view.
     if torch.compiler.is_exporting():
         return tensor
@@ -52,4 +55,6 @@ def settle(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def as_tensor(size: int) -> torch.Tensor | None:
-    return None if has_static_value(size) else settle(torch.arange(size, size + 1, device="cpu"))
+    return (
+        None if has_static_value(size) else materialize(torch.arange(size, size + 1, device="cpu"))
+    )

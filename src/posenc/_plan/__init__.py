@@ -1,121 +1,91 @@
-"""A scheme's frequencies, cut into pieces whose products with a position are exact."""
+"""From a plain description of a scheme to its frequencies, in turns and to 256 bits."""
 
-import ast
 import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import io
+import math
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from posenc._arrays import Floats
 from posenc._errors import InvalidValueError
-from posenc._plan.precise import TURN, precision
-from posenc._value import from_dict
+from posenc._plan.columns import Columns
+from posenc._plan.precise import TURN, Series, inverse_root, precision
 
-LIMBS = 5
-_LIMB_BITS = 48
+_BITS = 256
 _MAX_FREQUENCY = 2**64
 
 
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """Column j of a row is gain × sin or cos of (position + offset) × the frequency of its pair."""
+class Description(NamedTuple):
+    """Each column is gain × sin or cos of scale × (position + offset) × its pair's frequency.
 
-    frequencies: Floats  # (pairs,), in radians per position
-    turns: Floats  # (LIMBS, pairs); each column sums to a frequency in turns, to 239 bits
-    origin: Floats  # the same, for the phase at position 0
-    offset: float
-    coordinate: NDArray[np.int32]  # (pairs,): the coordinate of a position that each pair reads
-    column_pair: NDArray[np.int32]  # (width,)
-    column_is_cos: NDArray[np.bool_]  # (width,)
+    It is plain data, so it can key a cache, and compilers can treat it as a constant.
+    """
+
+    columns: Columns
+    base: float
     gain: float
+    scaling: tuple[Any, ...] = ()  # A function from `Series` to `Series`, and its other arguments.
+    endpoint: bool = False
+    scale: float = 1.0
+    offset: float = 0
 
 
-def make_plan(
-    frequencies: Sequence[Decimal],
-    coordinate: Sequence[int],
-    columns: Sequence[tuple[int, bool]],
-    *,
-    offset: float = 0,
-    gain: float = 1.0,
-) -> Plan:
-    """`columns` gives, for each column, its pair and whether it is the cosine."""
-    with precision():
-        fastest = max(map(abs, frequencies))
-        if fastest > _MAX_FREQUENCY:
-            raise InvalidValueError(
-                f"the highest frequency is {fastest:.3e} radians per position, and the limit is "
-                "2^64; use a larger base or factor, or a smaller scale"
-            )
-        turns = [frequency / TURN for frequency in frequencies]
-        limbs = _limbs(turns)
-        origin = _limbs([t * Decimal(offset) for t in turns]) if offset else np.zeros_like(limbs)
-    return Plan(
-        frequencies=np.array([float(frequency) for frequency in frequencies]),
-        turns=limbs,
-        origin=origin,
-        offset=offset,
-        coordinate=np.array(coordinate, dtype=np.int32),
-        column_pair=np.array([pair for pair, _ in columns], dtype=np.int32),
-        column_is_cos=np.array([is_cos for _, is_cos in columns], dtype=np.bool_),
-        gain=gain,
-    )
+class Plan(NamedTuple):
+    """Each pair's frequency in turns is sign × an integer × 2^exponent. The last is zero."""
 
+    words: bytes  # The integers, each as `size` little-endian words of 32 bits.
+    size: int
+    exponent: int
+    sign: float
 
-def _limbs(values: Sequence[Decimal]) -> Floats:
-    bits = LIMBS * _LIMB_BITS
-    mantissas, exponents, signs = [], [], []
-    for value in values:
-        top, bottom = abs(value).as_integer_ratio()
-        shift = bits - 1 - top.bit_length() + bottom.bit_length()
-        mantissas.append(((top << shift) // bottom).to_bytes(bits // 8, "big"))
-        exponents.append(-shift)
-        signs.append(-1.0 if value < 0 else 1.0)
-    words = np.frombuffer(b"".join(mantissas), ">u2").reshape(len(values), LIMBS, 3)
-    limbs = (words * np.array([2.0**32, 2.0**16, 1.0])).sum(-1).T * signs
-    places = _LIMB_BITS * np.arange(LIMBS)[::-1, None] + np.array(exponents)
-    with np.errstate(under="ignore"):
-        return np.ascontiguousarray(np.ldexp(limbs, places.astype(np.int32)))
+    def limbs(self) -> NDArray[np.float64]:
+        """An array (size, pairs + 1) whose columns sum to the frequencies, largest part first."""
+        words = np.frombuffer(self.words, "<u4").reshape(-1, self.size) * self.sign
+        with np.errstate(under="ignore"):
+            return np.ldexp(words, self.exponent + 32 * np.arange(self.size, dtype="i"))[:, ::-1].T
 
-
-def split(limbs: Floats, shift: int, bits: int) -> tuple[Floats, Floats]:
-    """2^shift × the limbs' sum, modulo one, as a multiple of 2^−bits in ±1/2 and a small rest."""
-    with np.errstate(under="ignore"):
-        terms = np.ldexp(limbs, shift)
-        terms -= np.rint(terms)
-        heads = np.rint(terms * 2.0**bits) * 2.0**-bits
-        head, tail = heads.sum(0), (terms - heads)[::-1].sum(0)
-        carry = np.rint(tail * 2.0**bits) * 2.0**-bits
-    head += carry
-    return head - np.rint(head), tail - carry
-
-
-class Waves(NamedTuple):
-    """A handle on a plan. It is plain data, which compilers can guard on and treat as constant."""
-
-    key: str  # the repr of the scheme's `to_dict`
-    length: int | None  # what a length-dependent scaling is fixed to
-    width: int
-    coordinates: int  # the size of the positions' last axis; 0 where they have none
+    def radians(self) -> NDArray[np.float64]:
+        """The frequencies in radians per position, correctly rounded."""
+        top, bottom = TURN.as_integer_ratio()
+        step, bottom = 4 * self.size, bottom << -self.exponent
+        chunks = (self.words[i : i + step] for i in range(0, len(self.words), step))
+        values = (int.from_bytes(chunk, "little") * top / bottom for chunk in chunks)
+        return np.fromiter(values, np.float64) * self.sign + 0.0
 
 
 @functools.lru_cache(maxsize=64)
-def plan_of(key: str, length: int | None) -> Plan:
-    planner: Callable[[Any], Plan] = from_dict(ast.literal_eval(key))._make_plan
-    return planner(length)
+def plan_of(description: Description, multiple: float = 1) -> Plan:
+    """The plan of `multiple` × the frequencies. At the offset, that is the phase of position 0."""
+    with precision():
+        scale = abs(Decimal(description.scale) * Decimal(multiple)) / TURN
+        all_series = list(_series_of(description))
+        extremes = [scale * value for series in all_series for value in series.extremes() if value]
+        fastest, slowest = max(extremes, default=scale), min(extremes, default=scale)
+        if multiple == 1 and fastest * TURN > _MAX_FREQUENCY:
+            raise InvalidValueError(
+                f"the highest frequency is {fastest * TURN:.3e} radians per position, and the "
+                "limit is 2^64; use a larger base or factor, or a smaller scale"
+            )
+        low, high = slowest.adjusted() * math.log2(10), (fastest.adjusted() + 1) * math.log2(10)
+        point, size = _BITS - math.floor(low), math.ceil((_BITS + high - low + 2) / 32)
+        words = io.BytesIO()
+        for series in all_series:
+            values = series.fixed_point(scale, point, 32 * size)
+            words.writelines(v.to_bytes(4 * size, "little") for v in values)
+        words.write(bytes(4 * size))
+    return Plan(words.getvalue(), size, -point, math.copysign(1, description.scale * multiple))
 
 
-class Span(NamedTuple):
-    """Consecutive positions, which need no array."""
-
-    start: int
-    length: int
-
-
-def rows_shape(waves: Waves, positions: Span | Any) -> tuple[int, ...]:
-    if isinstance(positions, Span):
-        return (positions.length, waves.width)
-    return (*(positions.shape[:-1] if waves.coordinates else positions.shape), waves.width)
+def _series_of(description: Description) -> Iterator[Series]:
+    base, first = Decimal(description.base), 0
+    for width in filter(None, description.columns.series):
+        pairs = (width + 1) // 2
+        halves = 2 * max(pairs - 1, 1) if description.endpoint else width
+        series = Series(base, inverse_root(base, halves) ** 2, pairs, first)
+        if description.scaling:
+            series = description.scaling[0](series, *description.scaling[1:])
+        yield series
+        first += pairs

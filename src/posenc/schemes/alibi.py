@@ -1,13 +1,13 @@
 """Attention with linear biases."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from posenc import _checks
-from posenc._arrays import Array, Floats, is_array
-from posenc._arrays.arguments import target
+from posenc._arrays import Array, ArrayLike, Floats, Result, is_array
+from posenc._arrays.arguments import resolve_result
 from posenc.schemes import distances
 from posenc.schemes.base import Chart, Scheme
 
@@ -16,10 +16,12 @@ _LOWEST_FLOAT16 = -65504.0
 
 @dataclass(frozen=True, repr=False)
 class ALiBi(Scheme):
-    """Adds −slope × distance to each attention score (Press et al., 2021).
+    """Attention with linear biases: −slope × distance is added to each score (Press et al., 2021).
 
-    With n heads, a power of two, the slopes are 2^(−max_bias × h/n) for h = 1…n. Other counts take
-    those of the next lower power, and then every other slope of the next higher.
+    Args:
+        num_heads: The number of attention heads, n.
+        max_bias: If n is a power of two, the slopes are 2^(−max_bias × h/n) for h = 1…n. Other
+            counts take those of the next lower power, then every other slope of the next higher.
 
     >>> (1 / ALiBi(6).slopes).tolist()
     [4.0, 16.0, 64.0, 256.0, 2.0, 8.0]
@@ -33,16 +35,22 @@ class ALiBi(Scheme):
     _acts_on = "scores"
 
     def __post_init__(self) -> None:
-        self._set(
-            num_heads=_checks.width("num_heads", self.num_heads),
-            max_bias=_checks.positive("max_bias", self.max_bias),
-        )
+        self._convert(_checks.width, "num_heads")
+        self._convert(_checks.positive, "max_bias")
 
     @property
     def slopes(self) -> Floats:
         """One slope for each head."""
         return _slopes(self.num_heads, self.max_bias, "float64")[0].ravel()
 
+    # fmt: off
+    @overload
+    def bias(self, queries: ArrayLike[Result], keys: ArrayLike[Result] | None = None, *,
+             causal: bool = False, dtype: Any = None, like: None = None) -> Result: ...
+    @overload
+    def bias(self, queries: ArrayLike[Any], keys: ArrayLike[Any] | None = None, *,
+             causal: bool = False, dtype: Any = None, like: ArrayLike[Result] | None) -> Result: ...
+    # fmt: on
     def bias(
         self,
         queries: Any,
@@ -52,15 +60,21 @@ class ALiBi(Scheme):
         dtype: Any = None,
         like: Array = None,
     ) -> Array:
-        """The bias, of shape (batch or 1, heads, queries, keys).
+        """The bias to add to attention scores.
 
-        `queries` and `keys` are positions of shape (length,) or (batch, length), or counts of
-        consecutive ones; fewer queries than keys sit at the end, as in cached decoding. `causal`
-        gives −inf to keys at later positions. All else is finite, even in float16.
+        Args:
+            queries, keys: Positions of shape (length,) or (batch, length), or counts of
+                consecutive ones. Fewer queries than keys are the last ones, as in cached decoding.
+                By default the keys are the queries.
+            causal: Give −inf to keys at later positions. All else is finite, even in float16.
+            dtype, like: As in a call of `Sinusoidal`.
+
+        Returns:
+            Shape (batch or 1, heads, queries, keys).
         """
         causal = _checks.flag("causal", causal)
         source = queries if is_array(queries) else keys
-        adapter, like, dtype = target(source, dtype=dtype, like=like)
+        adapter, like, dtype = resolve_result(source, dtype=dtype, like=like)
         # On an accelerator, float64 is slow and would triple the memory of the result.
         wide = dtype == "float64" or (adapter.is_on_cpu(like) and adapter.has_float64(like))
         work = "float64" if wide else "float32"
@@ -76,15 +90,18 @@ class ALiBi(Scheme):
                 bias = distances.hide_future(adapter, distance, bias) if causal else bias
             return adapter.cast(bias, dtype)
 
-        heads = self.num_heads
-        return distances.dense_bias(adapter, of_distance, heads, queries, keys, dtype, like)
+        return distances.dense_bias(of_distance, self.num_heads, queries, keys, dtype, like)
 
     def score_mod(
         self, queries: Any = None, keys: Any = None, *, causal: bool = False
     ) -> distances.ScoreMod:
-        """The same bias as a `score_mod` for torch's FlexAttention, with nothing of size L × L.
+        """The same bias for torch's FlexAttention, with no array of size queries × keys.
 
-        The arguments are those of `bias`; without them, a token's position is its index.
+        Args:
+            queries, keys, causal: As in `bias`. By default, a token's position is its index.
+
+        Returns:
+            A function to pass as `flex_attention(..., score_mod=)`.
         """
         lower = _lower_power(self.num_heads)
         step = self.max_bias / lower

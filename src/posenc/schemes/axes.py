@@ -5,10 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 from posenc import _checks
-from posenc._arrays import Adapter, Array, adapter_of
-from posenc._arrays.arguments import positions_for
 from posenc._errors import InvalidValueError
-from posenc._plan import Span
 from posenc._value import Value
 
 Kind = Literal["axial", "chunked", "interleaved"]
@@ -17,16 +14,17 @@ MAX_AXES = 16
 
 @dataclass(frozen=True, repr=False)
 class Axes(Value):
-    """Gives `sections[i]` pairs to the i-th coordinate of a position.
+    """Shares a scheme's pairs among the coordinates of a position, for images and video.
 
-    `kind` is one of:
+    As a scheme's `axes`, a tuple is short for axial sections, and an integer for that many equal
+    ones.
 
-    - "axial": each section has all frequencies from 1 down, at its own width (images, video);
-    - "chunked": one range of frequencies, cut into consecutive sections (Qwen2-VL's M-RoPE);
-    - "interleaved": one range, dealt out in turn, the rest to the first section (Qwen3-VL).
-
-    `coordinates[i]` is the coordinate that section i reads, where that is not i. As a scheme's
-    `axes`, a tuple is short for axial sections, and an integer for that many equal ones.
+    Args:
+        sections: How many pairs each coordinate gets.
+        kind: With "axial", each section has its own series of frequencies from 1 down. The others
+            share one series: "chunked" cuts it into consecutive sections (Qwen2-VL's M-RoPE), and
+            "interleaved" gives its pairs to the sections in turn, the rest to the first (Qwen3-VL).
+        coordinates: The coordinate that each section reads. By default, section i reads the i-th.
     """
 
     sections: Sequence[int]
@@ -73,6 +71,10 @@ class Axes(Value):
             sections = [i for i, size in enumerate(self.sections) for _ in range(size)]
         return sections if self.coordinates is None else [self.coordinates[i] for i in sections]
 
+    def _describe(self) -> tuple[int, bytes]:
+        """The last two fields of `Columns`."""
+        return self._count(), bytes(self._pair_coordinates())
+
     def _series_sizes(self) -> Sequence[int]:
         """The sizes of the runs of pairs whose frequencies start again from 1."""
         return self.sections if self.kind == "axial" else (sum(self.sections),)
@@ -96,30 +98,10 @@ def as_axes(axes: Any, dim: int, name: str, odd: str = "exact") -> Axes | None:
         axes = (size,) * count
     resolved = axes if isinstance(axes, Axes) else Axes(_checks.sequence("axes", axes))
     spare = 2 * sum(resolved.sections) - dim
-    slack = 2 * len(resolved.sections)
-    if spare and not {"exact": False, "crop": 0 < spare < slack, "pad": 0 < -spare < slack}[odd]:
+    limit = 2 * len(resolved.sections)
+    if spare and not {"exact": False, "crop": 0 < spare < limit, "pad": 0 < -spare < limit}[odd]:
         raise InvalidValueError(
             f"the sections {resolved.sections} sum to {sum(resolved.sections)} pairs, but {name} "
             f"{dim} has {dim / 2:g}; sections count pairs, not channels"
         )
     return resolved
-
-
-def token_positions(
-    adapter: Adapter, axes: Axes | None, x: Array, axis: int, positions: Any, start: Any
-) -> Span | Array:
-    """The positions of x's tokens. By default they are text, with all coordinates equal."""
-    if axes is None:
-        return positions_for(adapter, x, axis, positions, start)
-    count = axes._count()
-    if positions is not None:
-        return positions_for(adapter, x, axis, positions, start, count)
-    if axes.kind == "axial":
-        raise InvalidValueError(
-            f"this scheme has {count} axes, so it needs positions of shape (length, {count}); "
-            "pass grid_positions(shape)"
-        )
-    line = positions_for(adapter, x, axis, None, start)
-    if isinstance(line, Span):
-        line = adapter.arange(line.start, line.length, x, axis)
-    return adapter_of(line).xp.stack([line] * count, -1)

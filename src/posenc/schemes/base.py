@@ -7,11 +7,13 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 
 from posenc._arrays import Floats
-from posenc._plan import Plan, Waves, plan_of
+from posenc._errors import InvalidValueError
+from posenc._plan import Description, plan_of
 from posenc._value import Value
 from posenc.schemes.axes import Axes
 
 Layout = Literal["half", "interleaved"]
+LAYOUTS: tuple[Layout, ...] = ("interleaved", "half")
 
 
 class Chart(NamedTuple):
@@ -70,24 +72,34 @@ class Periodic(Scheme):
     base: float
     layout: Layout
     _axes: Axes | None
-    _waves: Waves
+    _description: Description
 
     @property
     def frequencies(self) -> Floats:
-        raise NotImplementedError
+        """Radians per position, one for each pair, after any `scale` or `scaling`.
+
+        A scaling that depends on the length shows its short values until `for_length` fixes it.
+        """
+        return plan_of(self._description).radians()[:-1]
 
     @property
     def wavelengths(self) -> Floats:
-        raise NotImplementedError
-
-    @property
-    def _plan(self) -> Plan:
-        return plan_of(self._waves.key, None)
+        """The positions in one turn of each pair."""
+        return wavelengths_of(self.frequencies)
 
     @property
     def _gain(self) -> float:
         """The factor on every sine and cosine."""
-        return self._plan.gain
+        return self._description.gain
+
+    def _check_grid(self, positions: Any) -> None:
+        """Only axes that share one series can count tokens as text, with equal coordinates."""
+        if positions is None and self._axes is not None and self._axes.kind == "axial":
+            count = self._axes._count()
+            raise InvalidValueError(
+                f"this scheme has {count} axes, so it needs positions of shape (length, {count}); "
+                "pass grid_positions(shape)"
+            )
 
     def _chart(self) -> Chart:
         return Chart("wavelengths", self.wavelengths.tolist(), {"dim": self.dim, "base": self.base})

@@ -3,61 +3,107 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from posenc import _checks
-from posenc._arrays import FLOATS, Adapter, Array, adapter_of, symbol_as_tensor
-from posenc._arrays.arguments import as_positions
+from posenc._arrays import FLOATS, NUMPY, Adapter, Array, adapter_of, symbol_as_tensor
+from posenc._arrays.arguments import as_positions, check_range, widen
 from posenc._checks import check_fits
 from posenc._errors import InvalidTypeError, InvalidValueError
-from posenc._kernels import engine, native
+from posenc._kernels import cpu
 
 ScoreMod = Callable[[Any, Any, Any, Any, Any], Any]
+# Maps key − query, of shape (batch, rows, columns), to the bias, with the heads as a second axis.
+OfDistance = Callable[[Array], Array]
+
+# On the CPU, a bias is computed this many values at a time.
+_CHUNK = 2**17
 
 
 def dense_bias(
-    adapter: Adapter,
-    of_distance: Callable[[Array], Array],
+    of_distance: OfDistance,
     heads: int,
     queries: Any,
     keys: Any,
     dtype: str,
     like: Array,
+    reach: int = 2**55,
 ) -> Array:
-    """A bias of shape (batch or 1, heads, queries, keys).
-
-    `of_distance` maps key − query, of shape (batch, rows, columns), to the bias in `dtype`, with
-    the heads as a new second axis.
-    """
+    """A bias of shape (batch or 1, heads, queries, keys). It is constant beyond ±`reach`."""
+    adapter = adapter_of(like)
     is_on_cpu = like is None or adapter.is_on_cpu(like)
     counts = _counts(queries, keys)
     if counts is not None and adapter.is_concrete(like):
-        rows, columns = counts
         if is_on_cpu:
-            check_fits((1, heads, rows, columns), FLOATS[dtype])
-        if rows and columns:
-            # Every row is a window on one line of values.
-            line = adapter.arange(1 - max(rows, columns), rows + columns - 1, like)
-            lines = adapter.contiguous(of_distance(line[None, None]))
-            if rows == 1:
-                return lines
-            lines = lines[0, :, 0]
-            result = native.windows(adapter, lines, rows, columns)
-            if result is None:
-                result = adapter.windows(lines, columns)
-            if result is not None:
-                return result[None]
+            check_fits((1, heads, *counts), FLOATS[dtype])
+        result = _from_counts(of_distance, *counts, dtype, like) if all(counts) else None
+        if result is not None:
+            return result
 
     queries, keys = _as_rows(adapter, queries, keys, like)
-    if is_on_cpu:
-        batch = max(len(queries), len(keys))
-        check_fits((batch, heads, queries.shape[1], keys.shape[1]), FLOATS[dtype])
+    shape = (max(queries.shape[0], keys.shape[0]), heads, queries.shape[1], keys.shape[1])
     own = adapter_of(keys)
-    if own.sharded(keys) and own.sharded(queries):
+    if is_on_cpu:
+        check_fits(shape, FLOATS[dtype])
+        plain = adapter.is_plain(like) and own.is_on_cpu(queries) and own.is_on_cpu(keys)
+        if plain and not own.needs_gradient(queries, keys) and 0 not in queries.shape + keys.shape:
+            on_host = own.to_numpy(queries), own.to_numpy(keys)
+            result = _from_positions(of_distance, *on_host, shape, dtype, like, reach)
+            if result is not None:
+                return result
+    if own.is_sharded(keys) and own.is_sharded(queries):
         # A device makes the rows of its own queries, and each row needs every key.
-        keys = own.spread(keys, keys, [0])
+        keys = own.shard_like(keys, keys, [0])
     distance = keys[:, None, :] - queries[:, :, None]
     if own is not adapter:
         distance = _narrowed(adapter, distance, like)
-    return adapter.contiguous(of_distance(distance))
+    return adapter.contiguous(adapter.cast(of_distance(distance), dtype))
+
+
+def _from_counts(
+    of_distance: OfDistance, rows: int, columns: int, dtype: str, like: Array
+) -> Array:
+    """Every row of a head is a window on one line of values."""
+    adapter, first = adapter_of(like), 1 - max(rows, columns)
+    lines = of_distance(adapter.arange(first, rows + columns - 1, like)[None, None])
+    if rows == 1:
+        return adapter.contiguous(adapter.cast(lines, dtype))
+    lines = lines[0, :, 0]
+    if cpu.adapter_for(lines):
+        queries, keys = NUMPY.arange(1 - first - rows, rows, None), NUMPY.arange(0, columns, None)
+        return cpu.gather(lines, first, queries[None], keys[None], dtype)
+    # Casting first saves memory, but gradients must be summed before they are rounded.
+    lines = lines if adapter.needs_gradient(lines) else adapter.cast(lines, dtype)
+    result = adapter.windows(adapter.contiguous(lines), columns)
+    return None if result is None else adapter.cast(result, dtype)[None]
+
+
+def _from_positions(
+    of_distance: OfDistance,
+    queries: Array,
+    keys: Array,
+    shape: Any,
+    dtype: str,
+    like: Array,
+    reach: int,
+) -> Array:
+    """The bias on the CPU, with no temporary of its own size. The positions are ndarrays."""
+    adapter, (batch, heads, rows, columns) = adapter_of(like), shape
+    if cpu.adapter_for(like) and all(
+        np.isfinite(p).all() and not (p % 1).any() for p in (queries, keys)
+    ):
+        first = min(max(int(keys.min()) - int(queries.max()), -reach), reach)
+        last = min(max(int(keys.max()) - int(queries.min()), -reach), reach)
+        if last - first <= 2**12 + batch * rows * columns // 16:
+            lines = of_distance(adapter.arange(first, last + 1 - first, like)[None, None])[0, :, 0]
+            return cpu.gather(lines, first, queries, keys, dtype)
+    if like is not None and adapter.needs_gradient(like):
+        return None
+    result, step = adapter.allocate(shape, dtype)[1], max(_CHUNK // (batch * heads * columns), 1)
+    for i in range(0, rows, step):
+        distance = adapter.from_numpy(keys[:, None, :] - queries[:, i : i + step, None], like)
+        result[:, :, i : i + step] = of_distance(distance)
+    return result
 
 
 def hide_future(adapter: Adapter, distance: Array, bias: Array) -> Array:
@@ -85,7 +131,7 @@ def score_mod(
             raise InvalidTypeError(
                 f"score_mod takes counts or tensors as queries and keys, got {_checks.show(like)}"
             )
-        table = [adapter.settle(rows) for rows in _as_rows(adapter, queries, keys, like)]
+        table = [adapter.materialize(rows) for rows in _as_rows(adapter, queries, keys, like)]
 
     def modify(score: Any, batch: Any, head: Any, query: Any, key: Any) -> Any:
         if table is None:
@@ -115,7 +161,7 @@ def _narrowed(adapter: Adapter, distance: Array, like: Array) -> Array:
     """Distances between positions that were themselves too wide for the device."""
     if distance.dtype.kind == "f":
         distance = distance.astype("float32")
-    elif not adapter.holds(distance, like):
+    elif not adapter.can_represent(distance, like):
         raise InvalidValueError(
             f"queries and keys are up to {abs(distance).max():,} apart, which int32 does not "
             'hold; call jax.config.update("jax_enable_x64", True)'
@@ -160,11 +206,6 @@ def _positions(adapter: Adapter, name: str, positions: Any, like: Array) -> Arra
             f"{name} has shape {tuple(positions.shape)}; give a count, or positions of shape "
             "(length,) or (batch, length)"
         )
-    engine.check_range(positions)
-    own = adapter_of(positions)
-    # Differences would wrap in unsigned integers and round in half precision.
-    if own.dtype_name(positions) in FLOATS:
-        positions = own.cast(positions, "float64" if own.has_float64(positions) else "float32")
-    else:
-        positions = own.cast_index(positions)
+    check_range(positions)
+    positions = widen(positions)
     return positions[None] if positions.ndim == 1 else positions

@@ -4,19 +4,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from posenc import _checks
-from posenc._arrays import FLOATS, Array, adapter_of
-from posenc._arrays.arguments import as_array, as_positions, check_x, positions_for, table_for
+from posenc._arrays import FLOATS, Array, Same, adapter_of
+from posenc._arrays import arguments as arrays
 from posenc._errors import InvalidTypeError, InvalidValueError, OutOfTableError
-from posenc._kernels import combine, engine
-from posenc._plan import Span
+from posenc._kernels import array
 from posenc.schemes.base import Chart, Scheme
 
 
 @dataclass(frozen=True, repr=False)
 class Learned(Scheme):
-    """Describes a table of `size` rows, in which position p is row p + `offset`.
+    """A learned table of positions, as in BERT and GPT-2. The weights are the caller's.
 
-    The weights are the caller's. RoBERTa's table is `Learned(514, 768, offset=2)`.
+    Args:
+        size: The number of rows.
+        dim: The width of a row.
+        offset: Position p is row p + `offset`. RoBERTa's table is `Learned(514, 768, offset=2)`.
     """
 
     size: int
@@ -35,60 +37,78 @@ class Learned(Scheme):
             offset=_checks.integer("offset", self.offset, 0, size - 1),
         )
 
-    def __call__(self, weights: Array, positions: Any) -> Array:
-        """The row of `weights` for each position: shape `positions.shape + (dim,)`.
+    def __call__(self, weights: Same | list[Any], positions: Any) -> Same:
+        """Look up the row of each position.
 
-        A position outside the table is an error. Where the positions cannot be read (traced, or
-        on an accelerator), its row is NaN instead.
+        Args:
+            weights: The table, of shape (size, dim).
+            positions: Integers of any shape. One outside the table is an error; where they cannot
+                be read (traced, or on an accelerator), its row is NaN instead.
+
+        Returns:
+            Shape `positions.shape + (dim,)`, with the dtype and device of `weights`.
         """
-        weights = self._check_weights(weights)
-        adapter = adapter_of(weights)
-        weights = table_for(adapter, weights, positions)
-        return self._rows(weights, as_positions(adapter, positions, weights))
+        table = self._check_weights(weights)
+        adapter = adapter_of(table)
+        table = arrays.replicate_for(adapter, table, positions)
+        wide = arrays.for_lookup(table)
+        rows: Same = self._rows(wide, arrays.as_positions(adapter, positions, table))
+        return rows if wide is table else adapter.cast(rows, adapter.dtype_name(table))
 
     def add(
-        self, weights: Array, x: Array, positions: Any = None, *, start: Any = 0, seq_axis: int = -2
-    ) -> Array:
-        """x plus the rows of `weights`, in x's dtype; the rest is as in `Sinusoidal.add`."""
-        weights, x = self._check_weights(weights), as_array("x", x)
-        adapter = adapter_of(x)
+        self,
+        weights: Array,
+        x: Same | list[Any],
+        positions: Any = None,
+        *,
+        start: Any = 0,
+        seq_axis: int = -2,
+    ) -> Same:
+        """Add the table's rows to embeddings.
+
+        Args:
+            weights: The table, of shape (size, dim).
+            x, positions, start, seq_axis: As in `Sinusoidal.add`.
+
+        Returns:
+            The sum, with the shape, dtype and device of x.
+        """
+        weights, y = self._check_weights(weights), arrays.as_array("x", x)
+        adapter = adapter_of(y)
         if adapter_of(weights) is not adapter:
             raise InvalidTypeError(
                 f"weights is a {adapter_of(weights).name} array and x a {adapter.name} one; "
                 "pass both in one library"
             )
-        axis = check_x(adapter, x, self.dim, seq_axis)
-        positions = positions_for(adapter, x, axis, positions, start)
-        if not isinstance(positions, Span):
-            positions = engine.beside_tokens(adapter, positions, x, axis)
-        weights = table_for(adapter, weights, x)
-        if not adapter.same_device(weights, x):
+        axis = arrays.check_x(y, self.dim, seq_axis)
+        positions, start = arrays.token_positions(y, axis, positions, start)
+        weights = arrays.replicate_for(adapter, weights, y)
+        if not adapter.same_device(weights, y):
             raise InvalidValueError(
-                f"weights is on {_place(weights)} and x on {_place(x)}; move one to the other"
+                f"weights is on {_place(weights)} and x on {_place(y)}; move one to the other"
             )
-        rows = self._rows(weights, positions)
-        if isinstance(positions, Span):
-            rows = adapter.spread(rows, x, [axis])
-        return combine.add(adapter, x, rows, axis)
+        if positions is None:
+            self._check_range(start, start + y.shape[axis] - 1)
+            rows = adapter.rows_from(weights, start + self.offset, y.shape[axis])
+            rows = adapter.shard_like(rows, y, [axis])
+        else:
+            rows = self._rows(arrays.for_lookup(weights), array.shard_as_tokens(positions, y, axis))
+        return array.add(y, rows, axis)  # type: ignore[no-any-return]
 
-    def _rows(self, weights: Array, positions: Span | Array) -> Array:
-        adapter = adapter_of(weights)
-        if isinstance(positions, Span):
-            self._check_range(positions.start, positions.start + positions.length - 1)
-            return adapter.rows_from(weights, positions.start + self.offset, positions.length)
-
-        own = adapter_of(positions)
+    def _rows(self, weights: Array, positions: Array) -> Array:
+        adapter, own = adapter_of(weights), adapter_of(positions)
         if own.dtype_name(positions) in FLOATS and 0 not in positions.shape:
             raise InvalidTypeError(
                 f"a learned table needs integer positions, got dtype {own.dtype_name(positions)}; "
                 "for rows in between, use resize_table"
             )
-        index = own.cast_index(positions) + self.offset
         if own.is_on_cpu(positions):
+            _checks.check_fits((*positions.shape, self.dim), weights.dtype.itemsize)
             if 0 not in positions.shape:
                 values = own.to_numpy(positions)
                 self._check_range(int(values.min()), int(values.max()))
-            return adapter.take(weights, index, 0)
+            return adapter.take(weights, own.cast_index(positions) + self.offset, 0)
+        index = own.cast_index(positions) + self.offset
         inside = adapter.xp.clip(index, 0, self.size - 1)
         rows = adapter.take(weights, inside, 0)
         return adapter.where((inside != index)[..., None], float("nan"), rows)
@@ -103,7 +123,7 @@ class Learned(Scheme):
             )
 
     def _check_weights(self, weights: Array) -> Array:
-        weights = as_array("weights", weights)
+        weights = arrays.as_array("weights", weights)
         if tuple(weights.shape) != (self.size, self.dim):
             raise InvalidValueError(
                 f"weights has shape {tuple(weights.shape)}, but this table has shape "
@@ -126,4 +146,4 @@ class Learned(Scheme):
 
 
 def _place(array: Array) -> str:
-    return "a device mesh" if adapter_of(array).sharded(array) else str(array.device)
+    return "a device mesh" if adapter_of(array).is_sharded(array) else str(array.device)

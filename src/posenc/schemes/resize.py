@@ -1,74 +1,96 @@
 """Interpolation of a learned table to another length or grid."""
 
 import math
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from posenc import _checks
-from posenc._arrays import FLOATS, Array, adapter_of
-from posenc._arrays.arguments import as_array
+from posenc._arrays import FLOATS, Array, Same, adapter_of
+from posenc._arrays.arguments import as_array, working_dtype
 from posenc._checks import check_fits
 from posenc._errors import InvalidTypeError, InvalidValueError
-from posenc._kernels.combine import working_dtype
 
 # The free parameter of Keys' cubic kernel, as torch and OpenCV set it.
 _CUBIC = -0.75
 
 
 def resize_table(
-    table: Array,
+    table: Same | list[Any],
     size: int | Sequence[int],
     *,
     grid: Sequence[int] | None = None,
     prefix: int = 0,
     mode: str | None = None,
     align_corners: bool = False,
-) -> Array:
-    """Interpolate a table of shape (..., rows, dim) to (..., prefix + cells, dim).
+) -> Same:
+    """Interpolate a learned table to another length or grid.
 
     Args:
+        table: Floats of shape (..., rows, dim).
         size: The new number of positions, or the new shape of a grid. It leaves out the prefix.
         grid: The shape that the table's grid has now. By default its sides are equal.
         prefix: Leading rows to keep as they are, such as a class token or RoBERTa's offset.
         mode: "linear" or "bicubic". By default, linear for a length and bicubic for a grid.
         align_corners: Put the first and last new cells on the first and last old ones.
 
-    The result is that of `torch.nn.functional.interpolate`, and is differentiable.
+    Returns:
+        Shape (..., prefix + cells, dim). It equals torch's `interpolate`, and is differentiable.
 
     >>> resize_table([[0.0], [1.0]], 3, align_corners=True).tolist()
     [[0.0], [0.5], [1.0]]
     """
-    table = as_array("table", table)
-    adapter = adapter_of(table)
-    dtype = adapter.dtype_name(table)
+    weights = as_array("table", table)
+    adapter = adapter_of(weights)
+    dtype = adapter.dtype_name(weights)
     if dtype not in FLOATS:
         raise InvalidTypeError(f"table must hold floats, got dtype {dtype}")
-    if table.ndim < 2 or table.shape[-2] == 0:
+    if weights.ndim < 2 or weights.shape[-2] == 0:
         raise InvalidValueError(
-            f"table has shape {tuple(table.shape)}; it must be (..., rows, dim)"
+            f"table has shape {tuple(weights.shape)}; it must be (..., rows, dim)"
         )
     new = _sizes("size", (size,) if _checks.is_integer(size) else size)
-    prefix = _checks.integer("prefix", prefix, 0, table.shape[-2] - 1)
-    old = _old_grid(grid, len(new), table.shape[-2], prefix)
+    prefix = _checks.integer("prefix", prefix, 0, weights.shape[-2] - 1)
+    old = _old_grid(grid, len(new), weights.shape[-2], prefix)
+    side = math.isqrt(old[0])
+    if (
+        grid is None
+        and len(new) == 1
+        and prefix
+        and side > 3
+        and side**2 == old[0]
+        and (_is_square(new[0]) or _is_square(new[0] - prefix))
+    ):
+        warnings.warn(
+            f"the {old[0]} rows after the prefix look like a grid of {side} × {side}, but "
+            f"size={size} resizes them as one line. For an image, give the new grid as `size`, "
+            f"such as (24, 24); for a sequence, pass grid=({old[0]},)",
+            stacklevel=2,
+        )
     mode = mode if mode is not None else "linear" if len(new) == 1 else "bicubic"
     cubic = _checks.choice("mode", mode, ("linear", "bicubic")) == "bicubic"
     align_corners = _checks.flag("align_corners", align_corners)
-    *lead, _, dim = table.shape
-    if adapter.is_on_cpu(table):
+    *lead, _, dim = weights.shape
+    if adapter.is_on_cpu(weights):
         check_fits((*lead, *new, dim), FLOATS[dtype])
 
     work = working_dtype(dtype)
-    cells = adapter.cast(table[..., prefix:, :], work).reshape((*lead, *old, dim))
+    cells = adapter.cast(weights[..., prefix:, :], work).reshape((*lead, *old, dim))
     for i, (before, after) in enumerate(zip(old, new, strict=True)):
         if before != after:
             arguments = (before, after, cubic, align_corners, work)
-            index, weight = adapter.constants(_taps, arguments, table)
+            index, weight = adapter.constants(_taps, arguments, weights)
             weight = weight.reshape((*weight.shape, *[1] * (len(new) - i)))
             taps = range(4 if cubic else 2)
             cells = sum(adapter.take(cells, index[t], len(lead) + i) * weight[t] for t in taps)
     rows = adapter.cast(cells.reshape((*lead, math.prod(new), dim)), dtype)
-    return adapter.concat([table[..., :prefix, :], rows], -2)
+    return adapter.concat([weights[..., :prefix, :], rows], -2)  # type: ignore[no-any-return]
+
+
+def _is_square(count: int) -> bool:
+    return count > 0 and math.isqrt(count) ** 2 == count
 
 
 def _sizes(name: str, shape: object) -> tuple[int, ...]:

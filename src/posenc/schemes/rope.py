@@ -1,30 +1,30 @@
 """Rotary position embedding."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, Field, dataclass, replace
-from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import KW_ONLY, Field, dataclass
+from typing import Any, Self, overload
 
 import numpy as np
 
-from posenc import _checks
-from posenc._arrays import FLOATS, Adapter, Array, Floats, adapter_of, is_array
-from posenc._arrays.arguments import as_array, as_positions, beside, check_fit, check_x, target
+from posenc import _checks, _kernels
+from posenc._arrays import FLOATS, Adapter, Array, ArrayLike, Result, Same, adapter_of, is_array
+from posenc._arrays import arguments as arrays
 from posenc._arrays.out import check_outs
 from posenc._errors import InvalidTypeError, InvalidValueError
-from posenc._kernels import engine, shortcut
-from posenc._plan import Plan, Span, Waves, make_plan, plan_of, rows_shape
-from posenc._plan.precise import Ladder, precision
-from posenc._value import to_dict
+from posenc._kernels import cpu
+from posenc._plan import Description
+from posenc._plan.columns import Columns
 from posenc.scaling import Proportional, Scaling
-from posenc.schemes.axes import Axes, as_axes, token_positions
-from posenc.schemes.base import Layout, Periodic, describe_wavelengths, wavelengths_of
-from posenc.schemes.sinusoidal import LAYOUTS
+from posenc.schemes.axes import Axes, as_axes
+from posenc.schemes.base import LAYOUTS, Layout, Periodic, describe_wavelengths
 
 
 @dataclass(frozen=True, repr=False)
 class RoPE(Periodic):
-    """Turns each pair of channels of a query or key by position × ω_i (Su et al., 2021).
+    """Rotary position embedding (Su et al., 2021).
+
+    It rotates the i-th pair of channels of a query or key by the angle position × ω_i. Call it as
+    `q, k = rope((q, k))`, on arrays of shape (batch, heads, length, dim).
 
     Args:
         dim: The width of one head.
@@ -49,11 +49,6 @@ class RoPE(Periodic):
     _noun = "RoPE"
     _acts_on = "queries and keys"
 
-    if TYPE_CHECKING:
-
-        @property
-        def _fixed(self) -> bool: ...
-
     def __post_init__(self) -> None:
         dim = _checks.width("dim", self.dim)
         name = "dim" if self.rotary_dim is None else "rotary_dim"
@@ -75,123 +70,171 @@ class RoPE(Periodic):
         axes = as_axes(self.axes, turning, name)
         layout = _checks.choice("layout", self.layout, LAYOUTS)
         self._set(dim=dim, base=base, layout=layout, rotary_dim=turning, axes=axes, _axes=axes)
-        self._set(_fixed=self.scaling is None or not self.scaling._needs_length())
-        self._set(_waves=Waves(repr(to_dict(self)), None, turning, axes._count() if axes else 0))
+        widths = tuple(2 * pairs for pairs in axes._series_sizes()) if axes else (turning,)
+        columns = Columns(turning, widths, "rotary", True, *(axes._describe() if axes else ()))
+        self._set(_description=self._describe(columns, None))
 
     def __call__(
         self,
-        x: Any,
+        x: Same | list[Any],
         positions: Any = None,
         *,
         start: Any = 0,
         seq_axis: int = -2,
         out: Any = None,
-    ) -> Any:
-        """Rotate an array, or a tuple such as (q, k), whose head counts may differ.
+    ) -> Same:
+        """Rotate queries or keys by their positions.
 
-        `positions` has shape (length,) or (batch, length). Without it, tokens count from `start`,
-        an integer or an array with one for each row of the batch. `out` has the form of `x`, and
-        may be `x` itself.
+        Args:
+            x: Floats of shape (..., length, dim), or a tuple of them such as (q, k), whose numbers
+                of heads may differ.
+            positions: Shape (length,) or (batch, length), and then the coordinates if there are
+                `axes`. By default the tokens count from `start`.
+            start: The first position, or an array of one for each row of the batch.
+            seq_axis: The axis of x that holds the sequence: 1 for (batch, length, heads, dim).
+            out: Arrays to write to, in the form of x. Pass x itself to rotate in place.
+
+        Returns:
+            An array or a tuple, with the shapes, dtypes and device of x.
         """
-        interleaved = self.layout == "interleaved"
-        if self._fixed:
-            done = shortcut.rotate(
-                self._waves, self.dim, interleaved, x, positions, start, seq_axis, out
-            )
-            if done is not None:
-                return done
+        self._check_grid(positions)
+        done: Any = None
+        if not self._needs_length:
+            operation = cpu.HALF if self.layout == "half" else cpu.INTERLEAVED
+            table = self._description, positions, start
+            done = cpu.apply_at(operation, self.dim, seq_axis, *table, x, out)
+        if done is None:
+            done = self._rotate_checked(x, positions, start, seq_axis, out)
+        return done  # type: ignore[no-any-return]
+
+    def _rotate_checked(self, x: Any, positions: Any, start: Any, seq_axis: int, out: Any) -> Any:
         adapter, xs, axis = self._inputs(x, seq_axis)
+        coordinates = self._description.columns.coordinates
         if getattr(positions, "ndim", 0) > 2 + bool(self._axes) and positions.shape[-1] == self.dim:
             raise InvalidValueError(
                 f"positions has shape {tuple(positions.shape)}, which looks like keys; to rotate "
                 "queries and keys together, pass them as one tuple: rope((q, k))"
             )
-        positions = token_positions(adapter, self._axes, xs[0], axis, positions, start)
-        waves = self._waves_for(adapter, positions)
-        if not isinstance(positions, Span):
-            for other in xs[1:]:
-                check_fit("positions", rows_shape(waves, positions)[:-1], other, axis)
-        outs = _outputs(adapter, out, x, xs)
-        results = engine.rotate(adapter, waves, interleaved, xs, positions, axis, outs)
+        positions, start = arrays.token_positions(xs[0], axis, positions, start, coordinates)
+        description = self._description_for(adapter, positions, start + xs[0].shape[axis])
+        for other in () if positions is None else xs[1:]:
+            arrays.check_fit("positions", tuple(positions.shape), other, axis, coordinates)
+        outs, interleaved = _outputs(adapter, out, x, xs), self.layout == "interleaved"
+        results = _kernels.rotate(description, interleaved, xs, outs, axis, positions, start)
         return tuple(results) if isinstance(x, tuple) else results[0]
 
-    def cos_sin(
-        self, positions: Any, *, dtype: Any = None, like: Array = None
-    ) -> tuple[Array, Array]:
-        """cos and sin of each position's angles, times the attention factor: a column per pair."""
-        rows = shortcut.rows(self._waves, positions, dtype, like) if self._fixed else None
+    # fmt: off
+    @overload
+    def cos_sin(self, positions: ArrayLike[Result], *, dtype: Any = None,
+                like: None = None) -> tuple[Result, Result]: ...
+    @overload
+    def cos_sin(self, positions: ArrayLike[Any], *, dtype: Any = None,
+                like: ArrayLike[Result] | None) -> tuple[Result, Result]: ...
+    # fmt: on
+    def cos_sin(self, positions: Any, *, dtype: Any = None, like: Array = None) -> Any:
+        """The cosines and sines of each position's angles, times the attention factor.
+
+        Args:
+            positions, dtype, like: As in a call of `Sinusoidal`.
+
+        Returns:
+            (cos, sin), each of shape `positions.shape + (rotary_dim // 2,)`, for `rotate`.
+        """
+        rows = None if self._needs_length else cpu.rows(self._description, positions, dtype, like)
         if rows is None:
-            adapter, like, dtype = target(positions, dtype=dtype, like=like)
-            positions = as_positions(adapter, positions, like, self._waves.coordinates)
-            rows = engine.rows(adapter, self._waves_for(adapter, positions), positions, dtype, like)
+            adapter, like, dtype = arrays.resolve_result(positions, dtype=dtype, like=like)
+            columns = self._description.columns
+            positions = arrays.as_positions(adapter, positions, like, columns.coordinates)
+            shape = (*(positions.shape[:-1] if self._axes else positions.shape), columns.width)
+            description = self._description_for(adapter, positions, 0)
+            rows = _kernels.rows(description, positions, 0, shape, dtype, like)
         adapter = adapter_of(rows)
         cos, sin = adapter.halves(rows)
         return adapter.contiguous(cos), adapter.contiguous(sin)
 
-    def rotate(self, x: Any, cos: Array, sin: Array, *, seq_axis: int = -2, out: Any = None) -> Any:
-        """Rotate by the result of `cos_sin`, so that all layers share one set of angles."""
-        interleaved, pairs = self.layout == "interleaved", self._waves.width // 2
-        done = shortcut.rotate_by(pairs, self.dim, interleaved, x, cos, sin, seq_axis, out)
-        if done is not None:
-            return done
-        adapter, xs, axis = self._inputs(x, seq_axis)
-        cos, sin = as_array("cos", cos), as_array("sin", sin)
-        if cos.shape != sin.shape or cos.ndim == 0 or cos.shape[-1] != pairs:
-            raise InvalidValueError(
-                f"cos and sin have shapes {tuple(cos.shape)} and {tuple(sin.shape)}, but both need "
-                f"one column for each of the {pairs} pairs, as cos_sin gives them"
-            )
-        for array in (cos, sin):
-            dtype = adapter_of(array).dtype_name(array)
-            if dtype not in FLOATS:
-                raise InvalidTypeError(f"cos and sin must be floats, got dtype {dtype}")
-        for array in xs:
-            check_fit("cos and sin", tuple(cos.shape[:-1]), array, axis, f" {pairs}")
-        cos, sin = beside(adapter, cos, xs[0]), beside(adapter, sin, xs[0])
-        outs = _outputs(adapter, out, x, xs, (cos, sin))
-        results = engine.rotate_by(adapter, interleaved, xs, cos, sin, axis, outs)
-        return tuple(results) if isinstance(x, tuple) else results[0]
+    def rotate(
+        self, x: Same | list[Any], cos: Array, sin: Array, *, seq_axis: int = -2, out: Any = None
+    ) -> Same:
+        """Rotate by given angles, so that all layers can share one result of `cos_sin`.
 
-    @property
-    def frequencies(self) -> Floats:
-        """Radians per position after scaling, one for each rotated pair.
+        Args:
+            cos, sin: Shape (length, rotary_dim // 2) or (batch, length, rotary_dim // 2). They
+                may be your own, and get gradients.
+            x, seq_axis, out: As in a call.
 
-        A length-dependent scaling shows its short-sequence values until `for_length` fixes it.
+        Returns:
+            An array or a tuple, with the shapes, dtypes and device of x.
         """
-        return plan_of(self._waves.key, None).frequencies.copy()
-
-    @property
-    def wavelengths(self) -> Floats:
-        """The positions in one turn of each pair."""
-        return wavelengths_of(self.frequencies)
+        interleaved, pairs = self.layout == "interleaved", self._description.columns.width // 2
+        done: Any = cpu.apply_by(
+            cpu.HALF + interleaved, self.dim, seq_axis, pairs, cos, sin, x, out
+        )
+        if done is None:
+            adapter, xs, axis = self._inputs(x, seq_axis)
+            angles = _check_angles(cos, sin, pairs, xs, axis)
+            outs = _outputs(adapter, out, x, xs, angles)
+            results = _kernels.rotate_by(interleaved, xs, outs, axis, *angles)
+            done = tuple(results) if isinstance(x, tuple) else results[0]
+        return done  # type: ignore[no-any-return]
 
     @property
     def attention_factor(self) -> float:
         """The factor that cos and sin carry. Attention scores grow by its square."""
-        return 1.0 if self.scaling is None else self.scaling._attention_factor()
+        return self._description.gain
 
     def for_length(self, n: int) -> Self:
-        """This RoPE with a length-dependent scaling fixed to sequences of `n` tokens."""
+        """Fix a scaling that depends on the length, as compiled code and cached decoding need.
+
+        Args:
+            n: The number of tokens in the whole sequence.
+
+        Returns:
+            A RoPE that uses the frequencies of `n` tokens at every length. It is this one if the
+            scaling is neither `DynamicNTK` nor `LongRoPE`.
+        """
         n = _checks.count("n", n)
-        scaling: Any = self.scaling
-        if not hasattr(scaling, "length"):
+        if self.scaling is None or not hasattr(self.scaling, "length"):
             return self
-        return replace(self, scaling=replace(scaling, length=scaling._regime(n)))
+        length = self.scaling._canonical_length(n)
+        return self._replace(scaling=self.scaling._replace(length=length))
+
+    @property
+    def _needs_length(self) -> bool:
+        return getattr(self.scaling, "length", 0) is None
+
+    def _describe(self, columns: Columns, length: int | None) -> Description:
+        if self.scaling is None:
+            return Description(columns, self.base, 1.0)
+        gain = self.scaling._attention_factor(length)
+        return Description(columns, self.base, gain, self.scaling._rule(length))
+
+    def _description_for(self, adapter: Adapter, positions: Array, end: int) -> Description:
+        """The description at `positions`, or if those are None, for a sequence of `end` tokens."""
+        if self.scaling is None or not self._needs_length:
+            return self._description
+        length = end if positions is None else _length_of(positions)
+        if length is not None:
+            length = adapter.specialize(self.scaling._canonical_length, length)
+        if length is None:
+            raise InvalidValueError(
+                f"{type(self.scaling).__name__} depends on the sequence's length, which tracing "
+                "or sharding hides here; fix it first with rope.for_length(n)"
+            )
+        return self._describe(self._description.columns, length)
 
     def _inputs(self, x: Any, seq_axis: int) -> tuple[Adapter, list[Array], int]:
         if isinstance(x, list) and x and is_array(x[0]):
             # NumPy would stack them into one array, without their gradients.
             raise InvalidTypeError("x is a list of arrays; pass a tuple such as (q, k)")
-        xs = [as_array("x", array) for array in (x if isinstance(x, tuple) else (x,))]
+        xs = [arrays.as_array("x", array) for array in (x if isinstance(x, tuple) else (x,))]
         if not xs:
             raise InvalidValueError("x is an empty tuple; pass an array, or a tuple such as (q, k)")
         first = xs[0]
-        adapter = adapter_of(first)
-        axis = check_x(adapter, first, self.dim, seq_axis)
+        adapter, axis = adapter_of(first), arrays.check_x(first, self.dim, seq_axis)
         for other in xs[1:]:
             if adapter_of(other) is not adapter or not adapter.same_device(other, first):
                 raise InvalidTypeError("the arrays in x must be in one library and on one device")
-            check_x(adapter, other, self.dim, seq_axis)
+            arrays.check_x(other, self.dim, seq_axis)
             if other.ndim != first.ndim or other.shape[axis] != first.shape[axis]:
                 raise InvalidValueError(
                     f"x holds shapes {tuple(first.shape)} and {tuple(other.shape)}, which cannot "
@@ -199,46 +242,16 @@ class RoPE(Periodic):
                 )
         return adapter, xs, axis
 
-    def _waves_for(self, adapter: Adapter, positions: Span | Array) -> Waves:
-        waves = self._waves
-        if self.scaling is None or self._fixed:
-            return waves
-        length = _length_of(positions)
-        if length is not None:
-            length = adapter.pin(self.scaling._regime, length)
-        if length is None:
-            raise InvalidValueError(
-                f"{type(self.scaling).__name__} depends on the sequence's length, which tracing "
-                "or sharding hides here; fix it first with rope.for_length(n)"
-            )
-        return Waves(waves.key, length, waves.width, waves.coordinates)
-
-    def _make_plan(self, length: int | None) -> Plan:
-        fixed = self if length is None else self.for_length(length)
-        pairs = self._waves.width // 2
-        frequencies: list[Decimal] = []
-        with precision():
-            for size in self._axes._series_sizes() if self._axes else (pairs,):
-                ladder = Ladder(Decimal(self.base), size, len(frequencies))
-                scaling = fixed.scaling
-                frequencies += scaling._frequencies(ladder) if scaling else ladder.frequencies()
-        return make_plan(
-            frequencies,
-            self._axes._pair_coordinates() if self._axes else [0] * pairs,
-            [(pair, is_cos) for is_cos in (True, False) for pair in range(pairs)],
-            gain=fixed.attention_factor,
-        )
-
     def _unscaled(self) -> Self:
-        return replace(self, scaling=None)
+        return self._replace(scaling=None)
 
     def _as_trained(self) -> Self:
         if isinstance(self.scaling, Proportional):
-            return replace(self, scaling=replace(self.scaling, factor=1.0))
+            return self._replace(scaling=self.scaling._replace(factor=1.0))
         return self._unscaled()
 
     def _at_full_length(self, length: int | None) -> Self:
-        if self._fixed:
+        if not self._needs_length:
             return self
         scaling: Any = self.scaling
         original = scaling.original_length
@@ -252,8 +265,8 @@ class RoPE(Periodic):
         return super()._is_default(field)
 
     def _facts(self) -> dict[str, str]:
-        pairs = self._waves.width // 2
-        short = "" if self._fixed else " (up to the original length; see for_length)"
+        pairs = self._description.columns.width // 2
+        short = " (up to the original length; see for_length)" if self._needs_length else ""
         return {
             "use": "rotates queries and keys; no parameters, no length limit",
             "pairs": f"{pairs}, in {2 * pairs} of {self.dim} channels",
@@ -263,10 +276,66 @@ class RoPE(Periodic):
         }
 
 
-def _length_of(positions: Span | Array) -> int | None:
+def convert_layout(weight: Same | list[Any], rope: RoPE, layout: Layout, *, axis: int = 0) -> Same:
+    """Permute a query or key projection, so that it can be used with the other RoPE layout.
+
+    Attention scores stay the same once both projections are converted, with their biases and any
+    per-channel norm weights.
+
+    Args:
+        weight: The weight or bias, for any number of heads.
+        rope: The RoPE that it was trained with.
+        layout: The layout that it is to be used with.
+        axis: The axis of the output channels: 0 for a torch `Linear`, and −1 for a Flax kernel.
+
+    Returns:
+        A permuted copy of `weight`.
+
+    >>> convert_layout([0, 1, 2, 3], RoPE(4, layout="interleaved"), "half").tolist()
+    [0, 2, 1, 3]
+    """
+    if not isinstance(rope, RoPE):
+        raise InvalidTypeError(
+            f"rope must be the RoPE that the weights were trained with, got {_checks.show(rope)}"
+        )
+    layout, array = _checks.choice("layout", layout, LAYOUTS), arrays.as_array("weight", weight)
+    axis = _checks.integer("axis", axis, -array.ndim, array.ndim - 1)
+    if array.shape[axis] % rope.dim:
+        raise InvalidValueError(
+            f"weight has shape {tuple(array.shape)}, and axis {axis} is not a whole number of "
+            f"heads of width {rope.dim}; set `axis` to the output channels"
+        )
+    adapter = adapter_of(array)
+    arguments = (array.shape[axis], rope.dim, rope.rotary_dim, rope.layout, layout)
+    (order,) = adapter.constants(_permutation, arguments, array)
+    return adapter.take(array, order, axis)  # type: ignore[no-any-return]
+
+
+def _permutation(channels: int, dim: int, turning: int, source: str, layout: str) -> tuple[Array]:
+    order = np.arange(channels, dtype=np.int64).reshape(-1, dim)
+    if source != layout and channels:
+        shape = (len(order), 2, -1) if source == "half" else (len(order), -1, 2)
+        order[:, :turning] = order[:, :turning].reshape(shape).swapaxes(1, 2).reshape(-1, turning)
+    return (order.ravel(),)
+
+
+def _check_angles(cos: Any, sin: Any, pairs: int, xs: Sequence[Array], axis: int) -> list[Array]:
+    cos, sin = arrays.as_array("cos", cos), arrays.as_array("sin", sin)
+    if cos.shape != sin.shape or cos.ndim == 0 or cos.shape[-1] != pairs:
+        raise InvalidValueError(
+            f"cos and sin have shapes {tuple(cos.shape)} and {tuple(sin.shape)}, but both need "
+            f"one column for each of the {pairs} pairs, as cos_sin gives them"
+        )
+    for dtype in (adapter_of(angles).dtype_name(angles) for angles in (cos, sin)):
+        if dtype not in FLOATS:
+            raise InvalidTypeError(f"cos and sin must be floats, got dtype {dtype}")
+    for x in xs:
+        arrays.check_fit("cos and sin", tuple(cos.shape), x, axis, pairs)
+    return [arrays.move_to(adapter_of(xs[0]), angles, xs[0]) for angles in (cos, sin)]
+
+
+def _length_of(positions: Array) -> int | None:
     """The largest position plus one, if it can be read."""
-    if isinstance(positions, Span):
-        return positions.start + positions.length
     adapter = adapter_of(positions)
     if not adapter.is_concrete(positions):
         return None

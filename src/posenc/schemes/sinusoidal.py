@@ -1,34 +1,38 @@
 """The sinusoidal encoding."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from decimal import Decimal
-from typing import Any, Literal
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, overload
 
 import numpy as np
 
-from posenc import _checks
-from posenc._arrays import FLOATS, Adapter, Array, Floats, adapter_of
-from posenc._arrays.arguments import as_array, as_positions, check_x, consecutive, target
+from posenc import _checks, _kernels
+from posenc._arrays import FLOATS, NUMPY, Array, ArrayLike, Floats, Result, Same, adapter_of
+from posenc._arrays import arguments as arrays
 from posenc._arrays.out import check_out
 from posenc._checks import check_fits
 from posenc._errors import InvalidValueError
-from posenc._kernels import engine, shortcut
-from posenc._plan import Plan, Span, Waves, make_plan, plan_of, rows_shape
-from posenc._plan.precise import powers, precision
-from posenc._value import to_dict
+from posenc._kernels import cpu
+from posenc._plan import Description
+from posenc._plan.columns import Columns, indices_of
 from posenc.positions import grid_positions
-from posenc.schemes.axes import Axes, as_axes, token_positions
-from posenc.schemes.base import Layout, Periodic, describe_wavelengths, wavelengths_of
+from posenc.schemes.axes import Axes, as_axes
+from posenc.schemes.base import LAYOUTS, Layout, Periodic, describe_wavelengths
 
 Odd = Literal["exact", "pad", "crop"]
-LAYOUTS: tuple[Layout, ...] = ("interleaved", "half")
 ODD: tuple[Odd, ...] = ("exact", "pad", "crop")
+Size = int | np.integer[Any] | Sequence[int]
+# `similarity` holds this many values at a time.
+_CHUNK = 2**18
 
 
 @dataclass(frozen=True, repr=False)
 class Sinusoidal(Periodic):
-    """gain × sin and cos of scale × (position + offset) × ω_i (Vaswani et al., 2017).
+    """The sinusoidal encoding (Vaswani et al., 2017).
+
+    Pair i of a row holds gain × sin and cos of scale × (position + offset) × ω_i. Call it on
+    positions, make a `table` of consecutive ones, or `add` it to embeddings.
 
     Args:
         dim: The width of a row.
@@ -39,6 +43,9 @@ class Sinusoidal(Periodic):
         odd: At an odd width, "exact" keeps the width in the exponent and leaves the last pair one
             column; "pad" computes at dim − 1 and appends a zero; "crop" computes at dim + 1 and
             drops the last column. With `axes`, the last two also serve widths that do not split.
+        scale: A factor on every position.
+        offset: A number added to every position, before `scale`.
+        gain: A factor on every value.
         axes: Shares the pairs among the coordinates of a grid; see `Axes`.
 
     >>> Sinusoidal(4).table(2).round(3).tolist()[0]
@@ -61,139 +68,200 @@ class Sinusoidal(Periodic):
     _acts_on = "embeddings"
 
     def __post_init__(self) -> None:
-        dim = _checks.width("dim", self.dim)
-        odd = _checks.choice("odd", self.odd, ODD)
+        self._convert(_checks.width, "dim")
+        self._convert(_checks.positive, "base")
+        self._convert(_checks.flag, "cos_first", "endpoint")
+        self._convert(_checks.real, "scale", "gain")
+        dim, odd = self.dim, _checks.choice("odd", self.odd, ODD)
+        layout = _checks.choice("layout", self.layout, LAYOUTS)
         axes = as_axes(self.axes, dim, "dim", odd)
         offset = _checks.real("offset", self.offset)
         if abs(self.offset) > _checks.MAX_POSITION:
             raise InvalidValueError(f"offset must lie within ±2^53, got {self.offset}")
+        if axes is None:
+            width = dim + dim % 2 * {"exact": 0, "pad": -1, "crop": 1}[odd]
+            columns = Columns(dim, (width,), layout, self.cos_first)
+        else:
+            widths = tuple(2 * pairs for pairs in axes._series_sizes())
+            columns = Columns(dim, widths, layout, self.cos_first, *axes._describe())
         self._set(
-            dim=dim,
-            base=_checks.positive("base", self.base),
-            layout=_checks.choice("layout", self.layout, LAYOUTS),
-            cos_first=_checks.flag("cos_first", self.cos_first),
-            endpoint=_checks.flag("endpoint", self.endpoint),
+            layout=layout,
             odd=odd,
-            scale=_checks.real("scale", self.scale),
             offset=int(offset) if offset == int(offset) else offset,
-            gain=_checks.real("gain", self.gain),
             axes=axes,
             _axes=axes,
+            _description=Description(
+                columns, self.base, self.gain, (), self.endpoint, self.scale, offset
+            ),
         )
-        self._set(_waves=Waves(repr(to_dict(self)), None, dim, axes._count() if axes else 0))
 
+    # fmt: off
+    @overload
+    def __call__(self, positions: ArrayLike[Result], *, dtype: Any = None, like: None = None,
+                 out: None = None) -> Result: ...
+    @overload
+    def __call__(self, positions: ArrayLike[Any], *, dtype: Any = None,
+                 like: ArrayLike[Result] | None = None,
+                 out: ArrayLike[Result] | None = None) -> Result: ...
+    # fmt: on
     def __call__(
         self, positions: Any, *, dtype: Any = None, like: Array = None, out: Array = None
     ) -> Array:
-        """The encoding of each position: shape `positions.shape + (dim,)`.
+        """The encoding of each position.
 
-        With `axes`, the last axis of `positions` holds coordinates and becomes the row.
+        Args:
+            positions: Integers or floats of any shape. With `axes`, the last axis holds the
+                coordinates of each.
+            dtype: "float64", "float32", "float16" or "bfloat16", or a library's own dtype. By
+                default it is that of `out` or `like`, or else float32.
+            like: An array whose library and device the result gets, in place of `positions`' own.
+            out: An array to write the result to.
+
+        Returns:
+            Shape `positions.shape + (dim,)`. With `axes`, `dim` replaces the coordinates' axis.
         """
-        done = shortcut.rows(self._waves, positions, dtype, like) if out is None else None
+        done = cpu.rows(self._description, positions, dtype, like) if out is None else None
         if done is not None:
             return done
-        adapter, like, dtype = target(positions, dtype=dtype, like=like, out=out)
-        positions = as_positions(adapter, positions, like, self._waves.coordinates)
-        return self._rows(adapter, positions, dtype, like, out)
+        adapter, like, dtype = arrays.resolve_result(positions, dtype=dtype, like=like, out=out)
+        coordinates = self._description.columns.coordinates
+        positions = arrays.as_positions(adapter, positions, like, coordinates)
+        shape = positions.shape[:-1] if coordinates else positions.shape
+        return self._rows(positions, 0, shape, dtype, like, out)
 
+    # fmt: off
+    @overload
+    def table(self, size: Size, *, start: ArrayLike[Result] = 0, dtype: Any = None,
+              like: None = None, out: None = None) -> Result: ...
+    @overload
+    def table(self, size: Size, *, start: ArrayLike[Any] = 0, dtype: Any = None,
+              like: ArrayLike[Result] | None = None,
+              out: ArrayLike[Result] | None = None) -> Result: ...
+    # fmt: on
     def table(
-        self,
-        size: int | Sequence[int],
-        *,
-        start: Any = 0,
-        dtype: Any = None,
-        like: Array = None,
-        out: Array = None,
+        self, size: Any, *, start: Any = 0, dtype: Any = None, like: Array = None, out: Array = None
     ) -> Array:
-        """The rows of `size` positions from `start`: shape (size, dim).
+        """The encoding of consecutive positions.
 
-        With `axes`, `size` is the shape of a grid, `start` is one integer or one for each axis,
-        and the result has shape `size + (dim,)`.
+        Args:
+            size: The number of positions. With `axes`, the shape of a grid.
+            start: The first position, or an array of one for each row of a batch. With `axes`,
+                one number or one for each axis.
+            dtype, like, out: As in a call. With neither array, the result is in NumPy.
+
+        Returns:
+            Shape (size, dim), (batch, size, dim), or for a grid `size + (dim,)`.
         """
-        done = shortcut.table(self._waves, size, start, dtype, like) if out is None else None
+        done = cpu.table(self._description, size, start, dtype, like) if out is None else None
         if done is not None:
             return done
-        adapter, like, dtype = target(start, dtype=dtype, like=like, out=out)
+        adapter, like, dtype = arrays.resolve_result(start, dtype=dtype, like=like, out=out)
         if self._axes is not None:
-            positions = self._grid(adapter, size, start, dtype, like)
-        else:
-            if isinstance(size, (tuple, list)):
-                if len(size) != 1:
-                    raise InvalidValueError(
-                        f"size {tuple(size)} is a grid, but this encoding has one axis; "
-                        f"make it with axes={len(size)}"
-                    )
-                size = size[0]
-            positions = consecutive(adapter, start, _checks.count("size", size), like)
-        return self._rows(adapter, positions, dtype, like, out)
+            cells = self._grid(size, start, dtype, like)
+            return self._rows(cells, 0, cells.shape[:-1], dtype, like, out)
+        if isinstance(size, (tuple, list)) and len(size) != 1:
+            raise InvalidValueError(
+                f"size {tuple(size)} is a grid, but this encoding has one axis; "
+                f"make it with axes={len(size)}"
+            )
+        size = _checks.count("size", size[0] if isinstance(size, (tuple, list)) else size)
+        positions, start = arrays.consecutive(adapter, start, size, like)
+        shape = (size,) if positions is None else positions.shape
+        return self._rows(positions, start, shape, dtype, like, out)
 
-    def add(self, x: Array, positions: Any = None, *, start: Any = 0, seq_axis: int = -2) -> Array:
-        """x plus the encoding, in x's dtype.
+    def add(
+        self, x: Same | list[Any], positions: Any = None, *, start: Any = 0, seq_axis: int = -2
+    ) -> Same:
+        """Add the encoding to embeddings.
 
-        `positions` has shape (length,) or (batch, length). Without it, tokens count from `start`,
-        an integer or an array with one for each row of the batch.
+        Args:
+            x: Floats of shape (..., length, dim).
+            positions: Shape (length,) or (batch, length), and then the coordinates if there are
+                `axes`. By default the tokens count from `start`.
+            start: The first position, or an array of one for each row of the batch.
+            seq_axis: The axis of x that holds the sequence.
+
+        Returns:
+            The sum, with the shape, dtype and device of x.
         """
-        done = shortcut.add(self._waves, x, positions, start, seq_axis)
-        if done is not None:
-            return done
-        x = as_array("x", x)
-        adapter = adapter_of(x)
-        axis = check_x(adapter, x, self.dim, seq_axis)
-        positions = token_positions(adapter, self._axes, x, axis, positions, start)
-        return engine.add(adapter, self._waves, x, positions, axis)
+        self._check_grid(positions)
+        description = self._description
+        done: Array = cpu.apply_at(cpu.ADD, self.dim, seq_axis, description, positions, start, (x,))
+        if done is None:
+            y = arrays.as_array("x", x)
+            axis, coordinates = (
+                arrays.check_x(y, self.dim, seq_axis),
+                description.columns.coordinates,
+            )
+            where = arrays.token_positions(y, axis, positions, start, coordinates)
+            done = [_kernels.add(description, y, axis, *where)]
+        return done[0]  # type: ignore[no-any-return]
 
-    @property
-    def frequencies(self) -> Floats:
-        """scale × ω_i, in radians per position: one for each pair."""
-        # The plan ends with one more pair, of frequency zero, whose sine is the padding.
-        return plan_of(self._waves.key, None).frequencies[:-1].copy()
+    def shift(self, k: ArrayLike[Any]) -> Floats:
+        """The matrix M with `M @ enc(p) == enc(p + k)` for every p.
 
-    @property
-    def wavelengths(self) -> Floats:
-        """The positions in one turn of each pair."""
-        return wavelengths_of(self.frequencies)
+        Args:
+            k: One distance. With `axes`, one for each coordinate.
 
-    def shift(self, k: Any) -> Floats:
-        """The float64 matrix M with `M @ enc(p) == enc(p + k)` for every p."""
-        sines, cosines, sin, cos = self._turned_by(k, "shift")
-        if sin.ndim != 1:
-            raise InvalidValueError(f"k must be one distance, got {_checks.show(k)}")
+        Returns:
+            A float64 ndarray of shape (dim, dim).
+        """
         check_fits((self.dim, self.dim), 8)
+        sines, cosines = self._pair_columns("shift")
+        row = self._replace(offset=0, gain=1.0)(self._distances(k), dtype="float64")
+        if row.ndim != 1:
+            raise InvalidValueError(f"k must be one distance, got {_checks.show(k)}")
         matrix = np.eye(self.dim)
-        matrix[sines, sines] = matrix[cosines, cosines] = cos
-        matrix[sines, cosines] = sin
-        matrix[cosines, sines] = -sin
+        matrix[sines, sines] = matrix[cosines, cosines] = row[cosines]
+        matrix[sines, cosines] = row[sines]
+        matrix[cosines, sines] = -row[sines]
         return matrix
 
-    def similarity(self, k: Any) -> Any:
-        """`enc(p) @ enc(p + k)`, which is the same for every p: float64, in the shape of `k`."""
-        return self.gain**2 * self._turned_by(k, "similarity")[3].sum(-1)
+    def similarity(self, k: ArrayLike[Any]) -> Any:
+        """The dot product `enc(p) @ enc(p + k)`, which is the same for every p.
 
-    def _turned_by(self, k: Any, what: str) -> tuple[Array, Array, Array, Array]:
-        """Each pair's sine and cosine columns, and the sine and cosine of its angle over k."""
-        plan = plan_of(self._waves.key, None)
-        used = np.flatnonzero(plan.column_pair < len(plan.frequencies) - 1)
-        used = used[np.argsort(plan.column_pair[used], kind="stable")]
-        sines, cosines = used[~plan.column_is_cos[used]], used[plan.column_is_cos[used]]
+        Args:
+            k: Distances of any shape. With `axes`, the last axis holds the coordinates of each.
+
+        Returns:
+            A float64 for each distance, in NumPy.
+        """
+        cosines = self._pair_columns("similarity")[1]
+        plain, distances = self._replace(offset=0, gain=1.0), self._distances(k)
+        shape = distances.shape[:-1] if self._axes else distances.shape
+        distances = distances.reshape(math.prod(shape), *distances.shape[len(shape) :])
+        sums, step = np.empty(len(distances)), max(_CHUNK // self.dim, 1)
+        for i in range(0, len(sums), step):
+            sums[i : i + step] = plain(distances[i : i + step], dtype="float64")[:, cosines].sum(1)
+        return self.gain**2 * sums.reshape(shape)
+
+    def _distances(self, k: Any) -> np.ndarray[Any, Any]:
+        return np.asarray(
+            arrays.as_positions(NUMPY, k, None, self._description.columns.coordinates, "k")
+        )
+
+    def _pair_columns(self, what: str) -> tuple[Array, Array]:
+        """The columns of each pair's sine and of its cosine."""
+        pair, is_cos, coordinate = indices_of(self._description.columns)
+        used = np.flatnonzero(pair < len(coordinate) - 1)
+        sines, cosines = used[~is_cos[used]], used[is_cos[used]]
         if len(sines) != len(cosines):
             raise InvalidValueError(
                 f"{what} does not exist at dim {self.dim} with odd={self.odd!r}: a column without "
                 'its partner depends on p itself; use an even width, or odd="pad"'
             )
-        plain = replace(self, offset=0, gain=1.0)
-        k = as_array("k", k)
-        row = plain(k, dtype="float64", like=np.empty(0))
-        return sines, cosines, row[..., sines], row[..., cosines]
+        return sines, cosines
 
     def _rows(
-        self, adapter: Adapter, positions: Span | Array, dtype: str, like: Array, out: Array
+        self, positions: Array, start: int, shape: Any, dtype: str, like: Array, out: Array
     ) -> Array:
+        shape = (*shape, self.dim)
         if out is not None:
-            check_out(adapter, out, rows_shape(self._waves, positions), dtype, like)
-        return engine.rows(adapter, self._waves, positions, dtype, like, out)
+            check_out(adapter_of(like), out, shape, dtype, like)
+        return _kernels.rows(self._description, positions, start, shape, dtype, like, out)
 
-    def _grid(self, adapter: Adapter, size: Any, start: Any, dtype: str, like: Array) -> Array:
-        count = self._waves.coordinates
+    def _grid(self, size: Any, start: Any, dtype: str, like: Array) -> Array:
+        adapter, count = adapter_of(like), self._description.columns.coordinates
         shape = _checks.grid_shape("size", (size,) if _checks.is_integer(size) else size)
         if len(shape) != count:
             raise InvalidValueError(
@@ -204,38 +272,10 @@ class Sinusoidal(Periodic):
         cells = grid_positions(shape, like=like).reshape((*shape, count))
         if _checks.is_integer(start) and start == 0:
             return cells
-        corner = as_positions(adapter, start, like, name="start")
+        corner = arrays.widen(arrays.as_positions(adapter, start, like, name="start"))
         if tuple(corner.shape) not in ((), (count,)):
             raise InvalidValueError(f"start must be one integer or {count}, got {start}")
         return corner + (cells if adapter_of(corner) is adapter else adapter.to_numpy(cells))
-
-    def _make_plan(self, length: None) -> Plan:
-        if self._axes is not None:
-            widths = [2 * pairs for pairs in self._axes._series_sizes()]
-        else:
-            widths = [self.dim + self.dim % 2 * {"exact": 0, "pad": -1, "crop": 1}[self.odd]]
-        frequencies: list[Decimal] = []
-        columns: list[tuple[int, bool]] = []
-        for width in filter(None, widths):
-            pairs = range(len(frequencies), len(frequencies) + (width + 1) // 2)
-            if self.layout == "half":
-                order = [(pair, second) for second in (False, True) for pair in pairs]
-            else:
-                order = [(pair, second) for pair in pairs for second in (False, True)]
-            columns += [(pair, second != self.cos_first) for pair, second in order[:width]]
-            with precision():
-                steps = Decimal(max(len(pairs) - 1, 1)) if self.endpoint else Decimal(width) / 2
-                ladder = powers(Decimal(self.base), -1 / steps, len(pairs))
-                frequencies += [Decimal(self.scale) * frequency for frequency in ladder]
-        coordinate = self._axes._pair_coordinates() if self._axes else [0] * len(frequencies)
-        columns += [(len(frequencies), False)] * (self.dim - len(columns))
-        return make_plan(
-            [*frequencies, Decimal(0)],
-            [*coordinate, 0],
-            columns[: self.dim],
-            offset=self.offset,
-            gain=self.gain,
-        )
 
     def _facts(self) -> dict[str, str]:
         first, second = ("cos", "sin") if self.cos_first else ("sin", "cos")
@@ -253,7 +293,15 @@ class Sinusoidal(Periodic):
 
 
 def positional_encoding(length: int, d_model: int, n: float = 10000.0) -> Floats:
-    """The textbook table in float64: PE[pos, 2i] = sin(pos / n^(2i/d)), PE[pos, 2i+1] = cos.
+    """The textbook table: PE[pos, 2i] = sin(pos / n^(2i/d_model)), and PE[pos, 2i + 1] = cos.
+
+    Args:
+        length: The number of positions, from 0.
+        d_model: The width of a row.
+        n: The base of the wavelengths.
+
+    Returns:
+        A float64 ndarray of shape (length, d_model).
 
     >>> positional_encoding(2, 128)[1, :4].round(3).tolist()
     [0.841, 0.54, 0.762, 0.648]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from posenc import _checks
-from posenc._arrays import FLOATS, Array, adapter_of
-from posenc._arrays.arguments import as_array, table_for
+from posenc._arrays import FLOATS, Array, ArrayLike, Result, Same, adapter_of
+from posenc._arrays.arguments import as_array, for_lookup, replicate_for, widen
 from posenc._errors import InvalidTypeError, InvalidValueError
 from posenc.schemes import distances
 from posenc.schemes.base import Chart, Scheme
@@ -16,10 +16,13 @@ from posenc.schemes.base import Chart, Scheme
 
 @dataclass(frozen=True, repr=False)
 class T5Buckets(Scheme):
-    """Sorts key − query into buckets, each with a learned bias per head (Raffel et al., 2019).
+    """T5's relative bias: each bucket of distances has a learned bias (Raffel et al., 2019).
 
-    Each direction has half of the buckets, or the past has all if not `bidirectional`. Half of
-    those hold one distance each, and the rest widen logarithmically up to `max_distance`.
+    Args:
+        num_buckets: The number of buckets. Of those for one direction, half hold one distance
+            each, and the rest widen logarithmically.
+        max_distance: The distance from which all share the last bucket.
+        bidirectional: Whether later keys get half of the buckets, as in an encoder.
 
     >>> T5Buckets()([-128, -16, -1, 0, 1, 16, 128]).tolist()
     [15, 10, 1, 0, 17, 26, 31]
@@ -42,36 +45,66 @@ class T5Buckets(Scheme):
         )
         self._set(num_buckets=buckets, max_distance=farthest, bidirectional=both)
 
-    def __call__(self, key_minus_query: Any) -> Array:
-        """The bucket of each signed distance, in the same shape."""
+    def __call__(self, key_minus_query: ArrayLike[Result]) -> Result:
+        """The bucket of each distance.
+
+        Args:
+            key_minus_query: Signed integers of any shape.
+
+        Returns:
+            Integers from 0 to `num_buckets` − 1, in the same shape.
+        """
         distance = as_array("key_minus_query", key_minus_query)
         adapter = adapter_of(distance)
         _check_integers(distance)
         reach = self.max_distance
-        index = adapter.xp.clip(adapter.cast_index(distance), -reach, reach) + reach
-        return adapter.take(self._lookup(distance), index, 0)
+        index = adapter.xp.clip(widen(distance), -reach, reach) + reach
+        return adapter.take(self._lookup(distance), index, 0)  # type: ignore[no-any-return]
 
     def bias(
-        self, weights: Array, queries: Any, keys: Any = None, *, causal: bool = False
-    ) -> Array:
-        """The bias from `weights` of shape (num_buckets, heads); the rest is as in `ALiBi.bias`."""
-        weights, causal = self._check_weights(weights), _checks.flag("causal", causal)
-        adapter = adapter_of(weights)
-        weights = table_for(adapter, table_for(adapter, weights, queries), keys)
+        self, weights: Same | list[Any], queries: Any, keys: Any = None, *, causal: bool = False
+    ) -> Same:
+        """The bias to add to attention scores.
+
+        Args:
+            weights: The learned table, of shape (num_buckets, heads).
+            queries, keys, causal: As in `ALiBi.bias`. Positions must be integers.
+
+        Returns:
+            Shape (batch or 1, heads, queries, keys), with the dtype and device of `weights`.
+        """
+        table, causal = self._check_weights(weights), _checks.flag("causal", causal)
+        adapter = adapter_of(table)
+        for positions in (queries, keys):
+            if (
+                positions is not None
+                and not _checks.is_integer(positions)
+                and not adapter.is_tracing()
+            ):
+                _check_integers(as_array("positions", positions))
+        dtype = adapter.dtype_name(table)
+        table = for_lookup(replicate_for(adapter, replicate_for(adapter, table, queries), keys))
 
         def of_distance(distance: Array) -> Array:
             # torch's vmap has a rule for moveaxis only where the axes are tuples.
-            bias = adapter.xp.moveaxis(adapter.take(weights, self(distance), 0), (-1,), (1,))
+            bias = adapter.xp.moveaxis(adapter.take(table, self(distance), 0), (-1,), (1,))
             return distances.hide_future(adapter, distance, bias) if causal else bias
 
-        heads, dtype = weights.shape[1], adapter.dtype_name(weights)
-        return distances.dense_bias(adapter, of_distance, heads, queries, keys, dtype, weights)
+        arguments = table.shape[1], queries, keys, dtype, table, self.max_distance
+        return distances.dense_bias(of_distance, *arguments)  # type: ignore[no-any-return]
 
     def score_mod(
         self, weights: Array, queries: Any = None, keys: Any = None, *, causal: bool = False
     ) -> distances.ScoreMod:
-        """The same bias as a `score_mod` for torch's FlexAttention; see `ALiBi.score_mod`."""
-        weights = self._check_weights(weights)
+        """The same bias for torch's FlexAttention, with no array of size queries × keys.
+
+        Args:
+            weights, queries, keys, causal: As in `bias`. By default, a position is an index.
+
+        Returns:
+            A function to pass as `flex_attention(..., score_mod=)`.
+        """
+        weights = for_lookup(self._check_weights(weights))
         adapter = adapter_of(weights)
         if adapter.name != "torch":
             raise InvalidTypeError(
@@ -80,7 +113,7 @@ class T5Buckets(Scheme):
         for positions in (queries, keys):
             if adapter_of(positions) is adapter:
                 _check_integers(positions)
-        lookup, reach = adapter.settle(self._lookup(weights)), self.max_distance
+        lookup, reach = adapter.materialize(self._lookup(weights)), self.max_distance
 
         def of_distance(score: Any, head: Any, distance: Any) -> Any:
             return weights[lookup[distance.clamp(-reach, reach) + reach], head]

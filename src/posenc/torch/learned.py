@@ -10,7 +10,7 @@ from posenc._errors import InvalidTypeError
 from posenc.schemes.distances import ScoreMod
 from posenc.schemes.learned import Learned
 from posenc.schemes.t5 import T5Buckets
-from posenc.torch.options import dropout_rate
+from posenc.torch.sinusoidal import dropout_rate
 
 # The scale at which BERT, GPT-2 and ViT start their tables.
 _INITIAL_STD = 0.02

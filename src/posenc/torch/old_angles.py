@@ -14,9 +14,8 @@ from posenc._arrays import Floats
 from posenc._errors import InvalidValueError, PosencError
 from posenc.analysis.identify.noise import UNIT, Noise
 from posenc.analysis.rounding import round_to
-from posenc.schemes.base import Periodic
+from posenc.schemes.base import LAYOUTS, Periodic
 from posenc.schemes.rope import RoPE
-from posenc.schemes.sinusoidal import LAYOUTS
 from posenc.torch.old_keys import (
     LoadingModule,
     RotaryModule,

@@ -9,7 +9,13 @@ from posenc._arrays import adapter_of
 from posenc._arrays.arguments import as_array
 from posenc._errors import InvalidValueError
 from posenc.schemes.sinusoidal import Sinusoidal
-from posenc.torch.options import dropout_rate
+
+
+def dropout_rate(dropout: float) -> float:
+    rate = _checks.real("dropout", dropout)
+    if not 0 <= rate <= 1:
+        raise InvalidValueError(f"dropout must lie between 0 and 1, got {dropout}")
+    return rate
 
 
 class PositionalEncoding(torch.nn.Module):

@@ -1,77 +1,248 @@
-"""The loader of the native kernel, and the settings that govern it.
+"""Calls into the C kernel, for eager arrays in host memory.
 
-Settings are read on first use, so a wrong one is an ordinary error and not a failed import.
+These functions take unchecked arguments. The kernel declines all that it does not take, wrong
+arguments included, and they then return None. So a scheme tries them first: for one token, checks
+in Python would cost more than the work.
 """
 
 import functools
-import importlib
-import os
+import sys
 from typing import Any
 
-from posenc._errors import InvalidValueError
+import numpy as np
 
-_selected: str | None = None
+from posenc._arrays import FLOATS, Adapter, Array, adapter_of, is_array
+from posenc._arrays.arguments import token_positions
+from posenc._kernels import array
+from posenc._kernels.cpu.plan import kernel_plan
+from posenc._kernels.cpu.settings import available, kernel, kernel_name, thread_limit
+from posenc._kernels.cpu.settings import choose as _choose
+from posenc._plan import Description
 
+__all__ = ["available", "kernel", "kernel_name", "thread_limit"]
 
-@functools.cache
-def _extension() -> Any:
-    try:
-        return importlib.import_module("posenc._kernels.cpu._kernel")
-    except ImportError:
-        return None
+# As in kernel.h.
+ADD, HALF, INTERLEAVED, _INVERSE = 0, 1, 2, 4
+_FRESH, _CHECKED, _UNCHECKED = range(3)
+_GRADIENT_CHUNK = 2**19
 
-
-def available() -> tuple[str, ...]:
-    """The instruction sets that this build has and this machine runs, best first."""
-    return tuple(_extension().available()) if _extension() else ()
-
-
-@functools.cache
-def kernel_name() -> str:
-    """The path that eager CPU arrays take: an instruction set's name, or "array"."""
-    options = (*available(), "array")
-    name = _selected or os.environ.get("POSENC_KERNEL", "").strip().lower() or options[0]
-    if name not in options:
-        raise InvalidValueError(
-            f"POSENC_KERNEL is {name!r}, but this installation and machine have "
-            f"{', '.join(options)}; name one of those, or unset it"
-        )
-    return name
-
-
-@functools.cache
-def kernel() -> Any:
-    """The extension module, or None where the array path is to be taken."""
-    if kernel_name() == "array":
-        return None
-    _extension().choose(kernel_name())
-    return _extension()
-
-
-@functools.cache
-def thread_limit() -> int:
-    """POSENC_NUM_THREADS, else OMP_NUM_THREADS and the CPUs that this process may run on."""
-    own = os.environ.get("POSENC_NUM_THREADS", "").strip()
-    if own:
-        if not own.isdecimal() or not 0 < float(own) < 2**31:
-            raise InvalidValueError(
-                f"POSENC_NUM_THREADS is {own!r}; set it to a positive integer, or unset it"
-            )
-        return int(own)
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    # OpenMP allows a list, with one number for each level of nesting.
-    shared = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cpus, int(shared) or cpus) if shared.isdecimal() else cpus
+_adapters: dict[type, Adapter] = {}
 
 
 def select(name: str | None) -> None:
     """Choose a kernel as POSENC_KERNEL does, and read the other settings again."""
-    global _selected
-    _selected = name
-    for setting in (kernel_name, kernel, thread_limit):
-        setting.cache_clear()
+    _choose(name)
+    kernel_plan.cache_clear()
 
 
-if hasattr(os, "register_at_fork"):
-    # A worker often narrows its CPUs or its thread count before it starts work.
-    os.register_at_fork(after_in_child=thread_limit.cache_clear)
+def adapter_for(like: Any) -> Adapter | None:
+    """The adapter of `like`, if the kernel is in use and may work on such an array."""
+    torch = sys.modules.get("torch")
+    # Dynamo traces NumPy code too. Ask first, so that it meets nothing that it would guard on.
+    if (torch is not None and torch.compiler.is_dynamo_compiling()) or kernel() is None:
+        return None
+    adapter = _adapters.get(type(like))
+    if adapter is None:
+        if like is not None and not is_array(like):
+            return None
+        adapter = _adapters[type(like)] = adapter_of(like)
+        _borrow_threads(adapter)
+    return adapter if adapter.is_plain(like) else None
+
+
+@functools.cache
+def _borrow_threads(adapter: Adapter) -> None:
+    if addresses := adapter.openmp():
+        kernel().lend(*addresses)
+
+
+def table(description: Description, size: Any, start: Any, dtype: Any, like: Any) -> Array:
+    """The rows of `size` positions from `start`."""
+    adapter = adapter_for(like)
+    if adapter is None or type(size) is not int or type(start) is not int:
+        return None
+    if not 0 < size < 2**31 or description.columns.coordinates:
+        return None
+    return _rows(adapter, description, start, (size,), dtype, like)
+
+
+def rows(description: Description, positions: Any, dtype: Any, like: Any) -> Array:
+    """The row of each position."""
+    adapter = adapter_for(positions if like is None else like)
+    at = None if adapter is None else adapter.describe(positions)
+    if adapter is None or at is None:
+        return None
+    shape, coordinates = positions.shape, description.columns.coordinates
+    if coordinates and shape[-1:] != (coordinates,):
+        return None
+    return _rows(adapter, description, at, shape[:-1] if coordinates else shape, dtype, like)
+
+
+def _rows(
+    adapter: Adapter, description: Description, at: Any, shape: Any, dtype: Any, like: Any
+) -> Array:
+    if dtype is None:
+        dtype = "float32" if like is None else adapter.dtype_name(like)
+    elif type(dtype) is not str:
+        dtype = adapter.plain_dtype_name(dtype)
+    if dtype not in FLOATS:
+        return None
+    written, result = adapter.allocate((*shape, description.columns.width), dtype)
+    plan, threads = kernel_plan(kernel(), description), adapter.threads(thread_limit())
+    return result if kernel().rows(plan, at, written, True, threads) else None
+
+
+def rows_into(adapter: Adapter, description: Description, at: Any, out: Array) -> bool:
+    """Write rows to a checked `out`. `at` is an array of positions, or the first position."""
+    at = at if type(at) is int else adapter.describe(at)
+    plan, threads = kernel_plan(kernel(), description), adapter.threads(thread_limit())
+    done: bool = kernel().rows(plan, at, adapter.describe(out), False, threads)
+    if done:
+        adapter.mark_written([out])
+    return done
+
+
+def apply_at(
+    operation: int,
+    dim: int,
+    axis: Any,
+    description: Description,
+    positions: Any,
+    start: Any,
+    x: Any,
+    out: Any = None,
+    checked: bool = False,
+) -> Any:
+    """Add rows to x, or rotate it by them. x is an array or a tuple, and so is `out`.
+
+    `checked` vouches that `out` overlaps nothing but its own x.
+    """
+    xs = x if type(x) is tuple else (x,)
+    adapter = adapter_for(xs[0]) if xs else None
+    if adapter is None:
+        return None
+    at = None if positions is None else adapter.describe(positions)
+    if at is None and positions is not None:
+        return None
+    first = start if type(start) is int else adapter.describe(start)
+    table = kernel_plan(kernel(), description), at, first
+    results = _apply(adapter, kernel().apply_at, operation, dim, axis, table, x, out, checked)
+    if results is not None and out is None and adapter.needs_gradient(*xs):
+        # These are copies, because the caller may change its own before the backward pass.
+        where = None if positions is None else positions + 0, start + 0
+        undo = functools.partial(_rotate_back, operation, dim, axis, description, *where)
+        results = _autograd().attach(xs, results, tuple if operation == ADD else undo)
+    return results if results is None or xs is x else results[0]
+
+
+def apply_by(
+    operation: int,
+    dim: int,
+    axis: Any,
+    pairs: int,
+    cos: Any,
+    sin: Any,
+    x: Any,
+    out: Any = None,
+    checked: bool = False,
+) -> Any:
+    """Rotate x by given cosines and sines; the rest is as in `apply_at`."""
+    xs = x if type(x) is tuple else (x,)
+    adapter = adapter_for(xs[0]) if xs else None
+    if adapter is None:
+        return None
+    table = adapter.describe(cos), adapter.describe(sin), pairs
+    results = _apply(adapter, kernel().apply_by, operation, dim, axis, table, x, out, checked)
+    if results is not None and out is None and adapter.needs_gradient(*xs):
+        if adapter_of(cos) is not adapter or adapter_of(sin) is not adapter:
+            return None
+        undo = functools.partial(_rotate_back_by, operation, dim, axis)
+        results = _autograd().attach(xs, results, undo, (cos, sin))
+    return results if results is None or xs is x else results[0]
+
+
+def gather(lines: Array, first: int, queries: Array, keys: Array, dtype: str) -> Array:
+    """result[batch, head, q, k] = lines[head, keys[k] − queries[q] − first], or the nearer end.
+
+    Unlike the others, this takes checked arguments: the positions are ndarrays of whole numbers.
+    """
+    adapter = adapter_of(lines)
+    tracked = adapter.needs_gradient(lines)
+    values = adapter.contiguous(adapter.cast(lines.detach() if tracked else lines, dtype))
+    shape = max(len(queries), len(keys)), len(lines), queries.shape[1], keys.shape[1]
+    queries, keys = (np.array(p, np.int64, order="C") for p in (queries, keys))
+    written, result = adapter.allocate(shape, dtype)
+    threads = adapter.threads(thread_limit())
+    if not kernel().gather(adapter.describe(values), first, queries, keys, written, threads):
+        return None
+    if not tracked:
+        return result
+    scatter = functools.partial(_scatter, lines.shape[1], queries + first, keys)
+    return _autograd().attach([lines], [result], scatter)[0]
+
+
+def _apply(adapter: Adapter, job: Any, *arguments: Any) -> Any:
+    operation, dim, axis, table, x, out, checked = arguments
+    xs, outs = (x, out) if type(x) is tuple else ((x,), (out,))
+    if out is None:
+        outs, known = (None,) * len(xs), _FRESH
+    elif type(outs) is not tuple or len(outs) != len(xs) or any(o is None for o in outs):
+        return None
+    else:
+        known = _CHECKED if checked else _UNCHECKED
+    read, written, results = zip(*map(adapter.describe_pair, xs, outs), strict=True)
+    if not job(operation, read, written, dim, axis, *table, known, adapter.threads(thread_limit())):
+        return None
+    if out is not None:
+        adapter.mark_written(results)
+    return results
+
+
+@functools.cache
+def _autograd() -> Any:
+    from posenc._kernels import autograd
+
+    return autograd
+
+
+# The transpose of a rotation is the rotation back, so every derivative is a rotation again. Where
+# the kernel declines, as under vmap, array operations take over.
+
+
+def _rotate_back(operation: int, dim: int, axis: int, description: Description, *rest: Any) -> Any:
+    *where, gradients = rest
+    gradients = _with_rows(gradients)
+    done = apply_at(operation ^ _INVERSE, dim, axis, description, *where, gradients)
+    if done is not None:
+        return done
+    x, coordinates = gradients[0], description.columns.coordinates
+    adapter, axis = adapter_of(x), axis % x.ndim
+    positions, start = token_positions(x, axis, *where, coordinates)
+    cos, sin = adapter.halves(array.token_rows(description, gradients, axis, positions, start))
+    return _rotate_back_by(operation, dim, axis, gradients, cos, sin)
+
+
+def _rotate_back_by(operation: int, dim: int, axis: int, gradients: Any, cos: Any, sin: Any) -> Any:
+    gradients = _with_rows(gradients)
+    done = apply_by(operation ^ _INVERSE, dim, axis, cos.shape[-1], cos, sin, gradients)
+    sign = 1 if operation & _INVERSE else -1
+    return done or array.rotate(bool(operation & INTERLEAVED), gradients, cos, sign * sin, axis)
+
+
+def _with_rows(gradients: Any) -> Any:
+    """The gradient of a sum is one number, expanded, and the kernel needs whole rows."""
+    return tuple(g.contiguous() if adapter_for(g) and g.stride(-1) != 1 else g for g in gradients)
+
+
+def _scatter(length: int, origins: Array, keys: Array, gradients: Any) -> list[Array]:
+    """The gradient of the lines in `gather`, summed in float64 a few queries at a time."""
+    (gradient,) = gradients
+    adapter, (batch, heads, queries, columns) = adapter_of(gradient), gradient.shape
+    total = gradient.new_zeros((batch, heads, length), dtype=adapter.dtype("float64"))
+    step = max(_GRADIENT_CHUNK // (batch * heads * columns), length // columns, 1)
+    for row in range(0, queries, step):
+        index = (keys[:, None, :] - origins[:, row : row + step, None]).clip(0, length - 1)
+        index = adapter.xp.from_numpy(index).reshape(len(index), 1, -1).expand(batch, heads, -1)
+        part = gradient.narrow(2, row, min(step, queries - row)).double().reshape(batch, heads, -1)
+        total = total.scatter_add(-1, index, part)
+    return [total.sum(0)]

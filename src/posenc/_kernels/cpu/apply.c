@@ -75,6 +75,14 @@ static void make_tile(const Job *job, Size batch, Size first, Size count, char *
     }
 }
 
+static void negate_sines(const Job *job, char *row) {
+    const Size pairs = job->a->table_width / 2;
+    if (job->work == FLOAT64)
+        for (Size i = pairs; i < 2 * pairs; i++) ((double *)row)[i] = -((double *)row)[i];
+    else
+        for (Size i = pairs; i < 2 * pairs; i++) ((float *)row)[i] = -((float *)row)[i];
+}
+
 /* The axes that one tile covers, in the order of x's memory: the shortest step first. */
 static int tile_axes(const Job *job, const View *x, const View *out, Size count, Axis *axes) {
     const Application *a = job->a;
@@ -109,6 +117,7 @@ static void apply_task(const void *argument, int thread, Size item) {
     char *scratch = job->scratch + thread * job->scratch_size;
     float *floats = (float *)(scratch + job->tile_size);
     make_tile(job, batch, first, count, scratch);
+    for (Size i = 0; a->inverse && i < count; i++) negate_sines(job, scratch + i * job->row_bytes);
     for (Size i = 0; job->operation == ROTATE_HALF_BY_TWOS && i < count; i++)
         a->loops->unzip((float *)(scratch + i * job->row_bytes), a->table_width, floats);
 

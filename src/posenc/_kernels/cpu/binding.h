@@ -18,7 +18,8 @@ int read_size(PyObject *, Size *);
 int read_threads(PyObject *, Threads *);
 int read_view(Holdings *, PyObject *, int writable, View *);
 int read_start(PyObject *, Size count, Positions *);
-int read_positions(Holdings *, const View *, const Plan *, Positions *);
+int read_starts(Holdings *, const View *, Size length, Size coordinates, Positions *);
+int read_positions(Holdings *, const View *, Positions *);
 
 Size element_count(const View *);
 int is_dense(const View *);

@@ -12,6 +12,6 @@
 #include "loops_rows.h"
 
 const Loops LOOPS = {
-    NAME, sincos_loop, sincos_near_loop, arrange_loop, round_loop, step_loop,
-    narrow_loop, widen_loop, slide_loop, unzip_loop, combine_loop,
+    NAME, sincos_loop, sincos_near_loop, bound_loop, arrange_loop, round_loop, step_loop,
+    narrow_loop, widen_loop, gather_loop, unzip_loop, combine_loop,
 };

@@ -1,20 +1,9 @@
 /* The slow path, for the few values that double precision leaves too near a rounding boundary.
  * The phase is reduced in fixed point to 2^-176, and sin or cos is taken in double-double
  * arithmetic to about 2^-100 of its own size. */
-#include <math.h>
-
 #include "kernel.h"
 
 #include "formats.h"
-
-typedef struct {
-    double high, low;
-} Wide;
-
-static Wide exact_sum(double a, double b) {
-    double sum = a + b, part = sum - a;
-    return (Wide){sum, (a - (sum - part)) + (b - part)};
-}
 
 /* Dekker's product, since not every C library's fma() is exact. */
 static Wide exact_product(double a, double b) {
@@ -56,17 +45,47 @@ static void add_turns(double level[LEVELS], double turns) {
     level[LEVELS - 1] += turns;
 }
 
-/* sin of the pair's phase at `position`, plus `quadrant` quarter turns. */
-static Wide wave(const Plan *plan, Size pair, double position, int quadrant) {
-    double level[LEVELS] = {0};
-    for (Size k = 0; k < LIMBS; k++) {
-        Wide product = exact_product(position, plan->limbs[k * plan->pairs + pair]);
-        add_turns(level, product.high);
-        add_turns(level, product.low);
-        add_turns(level, plan->limbs[(LIMBS + k) * plan->pairs + pair]);
+/* The k-th word of a pair's frequency, in turns. Words below 2^-990 count as zero. */
+static double limb_of(const Plan *plan, Size pair, Size k) {
+    const Size exponent = plan->exponent + 32 * k;
+    const double weight = exponent < -1022 ? 0 : bits_double((uint64_t)(exponent + 1023) << 52);
+    const unsigned char *b = plan->words + 4 * (plan->words_of[pair] * plan->word_count + k);
+    return (b[0] | b[1] << 8 | b[2] << 16 | (uint32_t)b[3] << 24) * weight * plan->sign;
+}
+
+Wide frequency_of(const Plan *plan, Size pair) {
+    Size top = plan->word_count - 1;
+    while (top > 4 && limb_of(plan, pair, top) == 0) top--;
+    const Wide sum = exact_sum(limb_of(plan, pair, top), limb_of(plan, pair, top - 1));
+    const double rest = limb_of(plan, pair, top - 3) + limb_of(plan, pair, top - 4);
+    return plus(plus(sum, limb_of(plan, pair, top - 2)), rest);
+}
+
+static void add_phase(double level[LEVELS], const Plan *plan, Size pair, double position) {
+    for (Size k = 0; position != 0 && k < plan->word_count; k++) {
+        const Wide product = exact_product(position, limb_of(plan, pair, k));
+        if (product.high != 0) add_turns(level, product.high);
+        if (product.low != 0) add_turns(level, product.low);
     }
+}
+
+/* The phase at `position`, as a multiple of 2^-33 turns within +-1/2 and a small rest. */
+Wide split_phase(const Plan *plan, Size pair, double position) {
+    double level[LEVELS] = {0}, rest = 0;
+    add_phase(level, plan, pair, position);
+    const double head = (level[0] + ROUNDER * 0x1p-33) - ROUNDER * 0x1p-33;
+    level[0] -= head;
+    for (int k = 0; k < LEVELS; k++) rest += level[k];
+    return (Wide){head - rint(head), rest};
+}
+
+/* sin of the pair's phase at `position`, plus `quadrant` quarter turns. */
+static Wide sine(const Plan *plan, Size pair, Wide position, int quadrant) {
+    double level[LEVELS] = {0};
+    add_phase(level, plan, pair, position.high);
+    add_phase(level, plan, pair, position.low);
     double quarters = rint(4 * level[0]);
-    quadrant += (int)quarters + 64;
+    quadrant += (int)quarters + 4096;
     Wide turns = {level[0] - quarters / 4, 0};
     for (int k = 1; k < LEVELS; k++) turns = plus(turns, level[k]);
 
@@ -79,7 +98,7 @@ static Wide wave(const Plan *plan, Size pair, double position, int quadrant) {
     return quadrant & 2 ? (Wide){-value.high, -value.low} : value;
 }
 
-static float round_to(Wide value, Dtype dtype) {
+float round_to(Wide value, Dtype dtype) {
     /* An inexact double is made odd, which keeps it off every boundary of a shorter format. */
     double v = value.high;
     if (value.low != 0 && !(double_bits(v) & 1))
@@ -91,14 +110,13 @@ static float round_to(Wide value, Dtype dtype) {
     return (float)ldexp(rint(ldexp(v, -ulp)), ulp);
 }
 
-float exact_value(const Plan *plan, Size column, const double *position, Dtype dtype) {
-    int is_cos = plan->source[column] >= plan->pairs;
-    Size pair = plan->source[column] - is_cos * plan->pairs, coordinate = 0;
-    while (pair >= plan->bounds[coordinate + 1]) coordinate++;
-    if (position[coordinate] == -plan->offset)
+/* One value, correctly rounded to float32 or a half type and then held in a float. */
+float exact_value(const Plan *plan, Size pair, int is_cos, double position, Dtype dtype) {
+    const Wide shifted = exact_sum(position, plan->offset);
+    if (shifted.high == 0 || plan->high[pair] == 0)
         return round_to((Wide){is_cos ? plan->gain : 0, 0}, dtype);
 
-    Wide value = times(wave(plan, pair, position[coordinate], is_cos), (Wide){plan->gain, 0});
+    Wide value = times(sine(plan, pair, shifted, is_cos), (Wide){plan->gain, 0});
     /* A tiny angle x may itself lie on a boundary, or the gain may. sin x and cos x then fall
      * short of it by less than we can resolve, and always toward zero. */
     return round_to(plus(value, value.high * -0x1p-97), dtype);

@@ -1,4 +1,4 @@
-/* Jobs that only write: tables of rows, and biases whose rows are windows on one line. */
+/* Jobs that only write: tables of rows, and biases that are read from one line of values. */
 #include <stdlib.h>
 
 #include "kernel.h"
@@ -44,29 +44,28 @@ int fill_rows(const Loops *loops, const Plan *plan, Positions positions, Size co
 
 typedef struct {
     const Loops *loops;
-    const View *line, *out;
-    Size each;
-} WindowsJob;
+    const Gather *gather;
+    Size rows, row_bytes, each;
+} BiasJob;
 
-static void windows_task(const void *argument, int thread, Size item) {
-    const WindowsJob *job = argument;
-    const Size rows = job->out->shape[1], size = size_of(job->out->dtype);
-    const Size row_bytes = job->out->shape[2] * size;
-    const Size end = smaller((item + 1) * job->each, job->out->shape[0] * rows);
+static void bias_task(const void *argument, int thread, Size item) {
+    const BiasJob *job = argument;
+    const Gather *g = job->gather;
+    const Size heads = g->out.shape[1], queries = g->out.shape[2];
+    const Size end = smaller((item + 1) * job->each, job->rows);
     (void)thread;
     for (Size i = item * job->each; i < end;) {
-        const Size row = i % rows, count = smaller(rows - row, end - i);
-        const char *line = job->line->data + i / rows * job->line->strides[0];
-        job->loops->slide(line + (rows - 1 - row) * size, -size, count, row_bytes,
-                          job->out->data + i * row_bytes);
-        i += count;
+        const Size batch = i / queries / heads;
+        const char *line = g->line.data + i / queries % heads * g->line.strides[0];
+        for (Size query = i % queries; query < queries && i < end; query++, i++)
+            job->loops->gather(g, line, g->queries[batch * g->query_step + query] + g->first, batch,
+                               g->out.data + i * job->row_bytes);
     }
 }
 
-/* out[head, row, column] = line[head, rows - 1 - row + column] */
-void fill_windows(const Loops *loops, const View *line, const View *out, Threads threads) {
-    const Size rows = out->shape[0] * out->shape[1];
-    const Size row_bytes = out->shape[2] * size_of(out->dtype);
-    WindowsJob job = {loops, line, out, pieces(4 * ITEM_BYTES, row_bytes)};
-    run_tasks(windows_task, &job, pieces(rows, job.each), threads_for(rows * row_bytes, threads));
+void fill_bias(const Loops *loops, const Gather *g, Threads threads) {
+    const Size rows = g->out.shape[0] * g->out.shape[1] * g->out.shape[2];
+    const Size row_bytes = g->out.shape[3] * size_of(g->out.dtype);
+    BiasJob job = {loops, g, rows, row_bytes, pieces(4 * ITEM_BYTES, row_bytes)};
+    run_tasks(bias_task, &job, pieces(rows, job.each), threads_for(rows * row_bytes, threads));
 }

@@ -16,16 +16,16 @@ INLINE int in_doubt(uint64_t changed, Dtype dtype) {
     return changed >> (52 - precision_of(dtype)) != 0;
 }
 
-/* Rounds `high`, a value plus its slack, and returns the bits in which that differs from the value
- * minus its slack, for `in_doubt`.
+/* Rounds `high`, a value plus its error bound, and returns the bits in which that differs from the
+ * value minus the bound, for `in_doubt`.
  *
- * A negative `high` may be exactly a tie that the value lies beyond. A slack other than zero ends
+ * A negative `high` may be exactly a tie that the value lies beyond. A bound other than zero ends
  * in a one, so copying that bit moves `high` off the tie. With `odd`, an inexact float gets an odd
  * last bit, so that rounding it again to a half type gives what rounding the double would. */
-INLINE uint64_t store(double high, double slack, int odd, float *out) {
-    const uint64_t lost = (1ull << 29) - 1, u = double_bits(high) | (double_bits(slack) & 1);
+INLINE uint64_t store(double high, double bound, int odd, float *out) {
+    const uint64_t lost = (1ull << 29) - 1, u = double_bits(high) | (double_bits(bound) & 1);
     *out = (float)bits_double(odd ? (u | ((u & lost) + lost)) & ~lost : u);
-    return double_bits(high) ^ double_bits(high - (slack + slack));
+    return double_bits(high) ^ double_bits(high - (bound + bound));
 }
 
 INLINE float from_bfloat16(uint16_t h) { return bits_float((uint32_t)h << 16); }

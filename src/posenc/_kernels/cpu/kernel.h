@@ -3,6 +3,7 @@
 #define POSENC_KERNEL_H
 
 #include <float.h>
+#include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -49,15 +50,17 @@ typedef ptrdiff_t Size;
 typedef enum { FLOAT64, FLOAT32, FLOAT16, BFLOAT16, INTEGER64, INTEGER32 } Dtype;
 /* The last is ROTATE_HALF on bfloat16, by a table that has been through `Loops.unzip`. */
 typedef enum { ADD, ROTATE_HALF, ROTATE_INTERLEAVED, ROTATE_HALF_BY_TWOS } Operation;
+/* Added to a rotation's number by Python, to turn the other way. */
+enum { INVERSE = 4 };
 /* What is known of the outputs: just allocated, checked for overlap by Python, or neither. */
 typedef enum { FRESH, CHECKED, UNCHECKED } Outputs;
 
 enum {
-    MAX_DIMS = 8,
+    MAX_DIMS = 64,
     MAX_ARRAYS = 4,
     MAX_COORDINATES = 16,
     MAX_THREADS = 64,
-    LIMBS = 5, /* doubles that sum to one frequency */
+    MAX_REACH = 32, /* the farthest that a row is stepped from the one that was computed */
     DIGITS = 4, /* of a position, with weights 2^-18, 1, 2^18 and 2^36 */
     TERMS = DIGITS + 2 /* then the phase at position 0, and what is left below the last digit */
 };
@@ -67,6 +70,9 @@ INLINE Size size_of(Dtype dtype) {
     return dtype == FLOAT64 || dtype == INTEGER64 ? 8 : 4;
 }
 INLINE Size smaller(Size a, Size b) { return a < b ? a : b; }
+INLINE int64_t clamp(int64_t v, int64_t low, int64_t high) {
+    return v < low ? low : v > high ? high : v;
+}
 INLINE Size magnitude(Size step) { return step < 0 ? -step : step; }
 INLINE Size pieces(Size total, Size each) { return (total + each - 1) / each; }
 INLINE Size whole_lines(Size bytes) { return pieces(bytes, 64) * 64; }
@@ -84,26 +90,33 @@ typedef struct {
  * a stride of 2, each cosine is beside its sine. */
 typedef struct {
     int32_t pair, count, sin, cos, stride;
-} Section;
+} ColumnGroup;
 
-/* A scheme's frequencies and layout; `_phase/kernel_plan.py` makes the arrays. */
+/* A scheme's frequencies and layout. The pairs of each coordinate lie together, padded with pairs
+ * of frequency zero to whole vectors. `plan.py` makes the arrays down to `groups`. */
 typedef struct {
-    Size pairs, width, coordinates, section_count, reach;
-    double gain, offset;
-    int takes_fractions;
-    int gathers; /* the one section holds all sines, then all cosines, and `source` makes the row */
-    const double *terms; /* [TERMS][head, tail][pairs], in quarter turns */
-    const double *limbs; /* [frequency, phase at 0][LIMBS][pairs], in turns */
+    Size pairs, width, coordinates, group_count, word_count;
+    double gain, offset, sign;
+    int exponent;
+    int has_coordinates; /* positions have a last axis, even if it is of size 1 */
+    int gathers; /* the one group holds all sines, then all cosines, and `source` makes the row */
+    const unsigned char *words; /* the frequencies, as `Plan.words` in Python has them */
+    const int32_t *words_of; /* [pairs]: which of those */
     const int32_t *source; /* [width]: a pair for its sine, or pairs + a pair for its cosine */
     const int32_t *bounds; /* coordinate c owns pairs bounds[c] to bounds[c + 1] */
-    const Section *sections;
-    double nearby; /* up to here, no pair makes 2^40 quarter turns */
+    const ColumnGroup *groups;
     double *high, *low; /* [pairs]: each frequency in quarter turns, to 106 bits */
-    double *slack; /* [pairs]: a bound on the error of a value before it is rounded */
-    double *no_slack; /* [pairs] zeros */
+    double fastest; /* the largest size in `high` */
+    /* The rest is made by the first job that needs it. */
+    double *terms; /* [TERMS][head, tail][pairs], in quarter turns */
     double *steps; /* [reach][sin, cos][pairs] of the distances 1 to reach, times the gain */
-    void *memory;
+    double *spread; /* [pairs]: the largest size of a sine in `steps`, without the gain */
+    Size reach;
+    void *memory[3];
 } Plan;
+
+#define EACH_GROUP(s) \
+    for (const ColumnGroup *s = plan->groups; s < plan->groups + plan->group_count; s++)
 
 /* One product in the sum that makes a phase. */
 typedef struct {
@@ -120,21 +133,56 @@ typedef struct {
     Size pairs; /* that a rotation turns; its table row is all cosines, then all sines */
 } Strip;
 
+/* A number as the sum of two doubles. */
+typedef struct {
+    double high, low;
+} Wide;
+
+INLINE Wide exact_sum(double a, double b) {
+    const double sum = a + b, part = sum - a;
+    return (Wide){sum, (a - (sum - part)) + (b - part)};
+}
+
+/* What the error bounds of a row depend on, besides its values. `bound_loop` explains them. */
+typedef struct {
+    double drift, negligible;
+    int takes_steps;
+} Errors;
+
+/* Positions in an array [count][coordinates], or if that is NULL consecutive from `start`. */
+typedef struct {
+    const double *values;
+    double start;
+    double farthest; /* the largest size of a finite position */
+    int has_fractions;
+} Positions;
+
+/* out[batch, head, query, key] = line[head, key - query - first], or the line's nearer end. */
+typedef struct {
+    View line, out;
+    int64_t first;
+    const int64_t *queries, *keys;
+    Size query_step, key_step; /* from one batch row to the next; 0 if all share the positions */
+    const Size *runs; /* as `keys`: how many go up by one from each */
+} Gather;
+
 /* The vector loops, built once for each instruction set. `body.h` has them all. */
 typedef struct {
     const char *name;
     void (*sincos)(const Term *terms, int count, Size pairs, double *sin, double *cos);
-    /* The same from one product, for a position within `Plan.nearby`; NULL without a fused FMA. */
-    void (*sincos_near)(double position, const double *high, const double *low, Size pairs,
+    /* The same from one product, where `is_near`; NULL without a fused multiply-add. */
+    void (*sincos_near)(Wide position, const double *high, const double *low, Size pairs,
                         double *sin, double *cos);
+    void (*bound)(const Plan *, Size first, Size pairs, Errors, const double *both, double *bounds);
     void (*arrange)(const Plan *, const double *both, double *row);
-    uint64_t (*round)(const Plan *, const double *both, const double *slack, int odd, float *row);
-    uint64_t (*step)(const Plan *, const double *both, const double *step, int odd, float *ahead,
-                     float *behind);
+    /* These two return the union of `changed`, which gets each pair's bits from `store`. */
+    uint64_t (*round)(const Plan *, const double *both, const double *bounds, int odd,
+                      uint64_t *changed, float *row);
+    uint64_t (*step)(const Plan *, const double *both, const double *bounds, const double *step,
+                     int odd, uint64_t *changed, float *ahead, float *behind);
     void (*narrow)(const float *in, Size count, Dtype, uint16_t *out);
     void (*widen)(const uint16_t *in, Size count, Dtype, float *out);
-    /* `count` rows of `bytes` each, whose sources lie `step` bytes apart. */
-    void (*slide)(const char *in, Size step, Size count, Size bytes, char *out);
+    void (*gather)(const Gather *, const char *line, int64_t origin, Size batch, char *row);
     void (*unzip)(float *row, Size count, float *scratch); /* even entries, then odd ones */
     void (*combine)(Operation, Dtype, const Strip *, float *scratch);
 } Loops;
@@ -144,17 +192,21 @@ extern const Loops baseline_loops, avx2_loops, avx512_loops;
 /* cpu.c: the loops that this machine can run, best first and ending in NULL. */
 void usable_loops(const Loops *list[4]);
 
-/* exact.c: one value, correctly rounded to float32 or a half type and then held in a float. */
-float exact_value(const Plan *, Size column, const double *position, Dtype);
+/* exact.c */
+Wide frequency_of(const Plan *, Size pair);
+Wide split_phase(const Plan *, Size pair, double position);
+float round_to(Wide, Dtype);
+float exact_value(const Plan *, Size pair, int is_cos, double position, Dtype);
 
-/* plan.c: fills in the fields from `nearby` on. Returns 0 if there is no memory. */
-int finish_plan(const Loops *, Plan *);
+/* plan.c. These return 0 if there is no memory. */
+int finish_plan(Plan *);
+int prepare_plan(const Loops *, Plan *, Positions, int takes_steps);
+int takes_positions(const Loops *, const Plan *, Positions);
 
-/* Positions in an array [count][coordinates], or consecutive from `start` if that is NULL. */
-typedef struct {
-    const double *values;
-    double start;
-} Positions;
+/* Whether every pair makes fewer than 2^40 quarter turns over `distance`, and one product will do. */
+INLINE int is_near(const Loops *loops, const Plan *plan, double distance) {
+    return loops->sincos_near && distance * plan->fastest <= 0x1p40;
+}
 
 /* At most `count` threads: the pool's own, or if `borrowed`, those given to `lend_threads`. */
 typedef struct {
@@ -163,17 +215,19 @@ typedef struct {
 
 /* rows.c */
 Size row_scratch_size(const Plan *);
-void waves_at(const Loops *, const Plan *, const double *position, int with_origin, double *both);
+double sincos_at(const Loops *, const Plan *, double position, double offset, Size reach,
+                 Size first, Size pairs, double *both);
 void write_rows(const Loops *, const Plan *, Positions, Size first, Size count, Dtype, char *out,
                 int prefetches, char *scratch);
 
 /* fill.c and apply.c: whole jobs, on threads. Each returns 0 if there is no memory. */
 int fill_rows(const Loops *, const Plan *, Positions, Size count, Dtype, char *out, Threads);
-void fill_windows(const Loops *, const View *line, const View *out, Threads);
+void fill_bias(const Loops *, const Gather *, Threads);
 
 typedef struct {
     const Loops *loops;
     Operation operation;
+    int inverse;
     const Plan *plan; /* the table comes from this and `positions`, or if NULL from cos and sin */
     Positions positions;
     View cos, sin; /* [batch][length][pairs] */

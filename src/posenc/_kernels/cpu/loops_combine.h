@@ -1,5 +1,5 @@
-/* Vector loops that add a table to x or rotate x by it. They fuse no multiply with an add, so
- * they give the bits that NumPy gives, on every instruction set. */
+/* Vector loops that add a table to x, rotate x by it, or copy a bias. They fuse no multiply with
+ * an add, so they give the bits that NumPy gives, on every instruction set. */
 
 static void narrow_loop(const float *in, Size count, Dtype dtype, uint16_t *out) {
     Size i = 0;
@@ -61,15 +61,41 @@ DEFINE_ROW(float64_row, double, double, SAME, SAME)
 DEFINE_ROW(float32_row, float, float, SAME, SAME)
 DEFINE_ROW(bfloat16_row, uint16_t, float, from_bfloat16, TO_BFLOAT16)
 
-/* Front to back, which the prefetcher follows. One memcpy of a short row may run backwards. */
-static void slide_loop(const char *in, Size step, Size count, Size bytes, char *out) {
-    for (Size i = 0; i < count; i++) {
-        const char *from = in + i * step;
-        char *to = out + i * bytes;
-        Size done = 0;
-        for (; done + 64 <= bytes; done += 64) memcpy(to + done, from + done, 64);
-        if (done < bytes) memcpy(to + done, from + done, (size_t)(bytes - done));
+INLINE void repeat(const char *value, Size size, Size count, char *out) {
+    char copy[8];
+    memcpy(copy, value, (size_t)size);
+    for (Size i = 0; i < count; i++) memcpy(out + i * size, copy, (size_t)size);
+}
+
+INLINE void gather_of(Size size, const char *line, Size length, int64_t origin,
+                      const int64_t *keys, const Size *runs, Size count, char *row) {
+    for (Size j = 0; j < count; j++) {
+        const int64_t at = keys[j] - origin;
+        char *out = row + j * size;
+        if (runs[j] < 8) {
+            memcpy(out, line + clamp(at, 0, length - 1) * size, (size_t)size);
+            continue;
+        }
+        const Size begin = (Size)clamp(-at, 0, runs[j]), end = (Size)clamp(length - at, 0, runs[j]);
+        const char *in = line + clamp(at, 0, length - 1) * size;
+        repeat(line, size, begin, out);
+        /* Front to back, which the prefetcher follows. One memcpy of a row may run backwards. */
+        Size done = begin * size;
+        for (; done + 64 <= end * size; done += 64, in += 64) memcpy(out + done, in, 64);
+        if (done < end * size) memcpy(out + done, in, (size_t)(end * size - done));
+        repeat(line + (length - 1) * size, size, runs[j] - end, out + end * size);
+        j += runs[j] - 1;
     }
+}
+
+/* One row of a bias. A key at `origin` reads the first value of the line. */
+static void gather_loop(const Gather *g, const char *line, int64_t origin, Size batch, char *row) {
+    const Size size = size_of(g->out.dtype), length = g->line.shape[1], count = g->out.shape[3];
+    const int64_t *keys = g->keys + batch * g->key_step;
+    const Size *runs = g->runs + batch * g->key_step;
+    if (size == 2) gather_of(2, line, length, origin, keys, runs, count, row);
+    else if (size == 4) gather_of(4, line, length, origin, keys, runs, count, row);
+    else gather_of(8, line, length, origin, keys, runs, count, row);
 }
 
 static void unzip_loop(float *row, Size count, float *scratch) {

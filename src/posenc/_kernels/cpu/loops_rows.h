@@ -80,12 +80,13 @@ static void sincos_loop(const Term *terms, int count, Size pairs, double *sin, d
 #ifdef FUSES
 /* A fused product is exact until the whole quarter turns have left it, so it needs no digits. The
  * low part can take the rest past 1/2 by 2^-13, where the fits still hold to 2^-57. */
-static void sincos_near_loop(double position, const double *high, const double *low, Size pairs,
+static void sincos_near_loop(Wide position, const double *high, const double *low, Size pairs,
                              double *sin, double *cos) {
     INDEPENDENT
     for (Size i = 0; i < pairs; i++) {
-        const double rounded = FMA(position, high[i], ROUNDER);
-        sin[i] = FMA(position, low[i], FMA(position, high[i], ROUNDER - rounded));
+        const double rounded = FMA(position.high, high[i], ROUNDER);
+        const double small = FMA(position.high, low[i], position.low * high[i]);
+        sin[i] = FMA(position.high, high[i], ROUNDER - rounded) + small;
         cos[i] = rounded;
     }
     evaluate(pairs, sin, cos);
@@ -94,20 +95,44 @@ static void sincos_near_loop(double position, const double *high, const double *
 #define sincos_near_loop NULL
 #endif
 
-/* A section as the loops see it: pair i fills `column` + stride * i from `first`, and the column
+/* `size` limits the value, and `partner` the other value of its pair. A value whose partner is
+ * negligible is so near +-gain that it rounds to it, whatever its error. */
+INLINE double bound_of(double size, double partner, double unit, double negligible) {
+    const uint64_t bound = double_bits((size < 1 ? size : 1) * unit);
+    const uint64_t matters = (uint64_t)(bound != 0) & (uint64_t)(partner > negligible);
+    return bits_double((bound | 1) & (0 - matters)); /* `store` needs the last bit */
+}
+
+/* Bounds on the errors of the values in `both`, times the gain, and of all steps from them.
+ *
+ * No value is off by more than 11 * 2^-53. A small one does better: each rounding is relative to
+ * the value or to the sine of a step, and they sum to at most 13 * 2^-53 of those two. Only the
+ * error of the phase is not, and it is below 2^-49 * drift * the frequency. */
+static void bound_loop(const Plan *plan, Size first, Size pairs, Errors errors, const double *both,
+                       double *bounds) {
+    const double unit = 0x1p-49 * fabs(plan->gain), share = errors.takes_steps;
+    const double *high = plan->high, *spread = errors.takes_steps ? plan->spread : high;
+    const Size apart = plan->pairs;
+    INDEPENDENT
+    for (Size i = first; i < first + pairs; i++) {
+        const double extra = FMA(errors.drift, fabs(high[i]), share * spread[i]);
+        const double sin = fabs(both[i]) + extra, cos = fabs(both[apart + i]) + extra;
+        bounds[i] = bound_of(sin, cos, unit, errors.negligible);
+        bounds[apart + i] = bound_of(cos, sin, unit, errors.negligible);
+    }
+}
+
+/* A group as the loops see it: pair i fills `column` + stride * i from `first`, and the column
  * `apart` after that from `second`. Both index an array of all sines and then all cosines. */
 typedef struct {
     Size first, second, column, apart, count;
 } Lanes;
 
-INLINE Lanes lanes_of(const Plan *plan, const Section *s) {
+INLINE Lanes lanes_of(const Plan *plan, const ColumnGroup *s) {
     const Size sin = s->pair, cos = plan->pairs + s->pair;
     if (s->sin < s->cos) return (Lanes){sin, cos, s->sin, s->cos - s->sin, s->count};
     return (Lanes){cos, sin, s->cos, s->sin - s->cos, s->count};
 }
-
-#define EACH_SECTION(s) \
-    for (const Section *s = plan->sections; s < plan->sections + plan->section_count; s++)
 
 INLINE void arrange_of(Lanes l, Size stride, const double *both, double gain, double *row) {
     const Size apart = stride == 2 ? 1 : l.apart;
@@ -123,24 +148,25 @@ static void arrange_loop(const Plan *plan, const double *both, double *row) {
         for (Size j = 0; j < plan->width; j++) row[j] = plan->gain * both[plan->source[j]];
         return;
     }
-    EACH_SECTION(s) {
+    EACH_GROUP(s) {
         if (s->stride == 2) arrange_of(lanes_of(plan, s), 2, both, plan->gain, row);
         else arrange_of(lanes_of(plan, s), 1, both, plan->gain, row);
     }
 }
 
-/* The rounding loops return all the bits that `store` does. */
 INLINE uint64_t round_of(Lanes l, Size stride, int odd, const double *both, double gain,
-                         const double *slack, float *row) {
+                         const double *bounds, uint64_t *changed, float *row) {
     const Size apart = stride == 2 ? 1 : l.apart;
-    uint64_t changed = 0;
+    uint64_t any = 0;
     INDEPENDENT
     for (Size i = 0; i < l.count; i++) {
-        const double k = slack[i], f = both[l.first + i], g = both[l.second + i];
-        changed |= store(FMA(f, gain, k), k, odd, &row[l.column + stride * i]);
-        changed |= store(FMA(g, gain, k), k, odd, &row[l.column + stride * i + apart]);
+        const double f = both[l.first + i], g = both[l.second + i];
+        const double f_bound = bounds[l.first + i], g_bound = bounds[l.second + i];
+        const Size j = l.column + stride * i;
+        any |= changed[i] = store(FMA(f, gain, f_bound), f_bound, odd, &row[j]) |
+                            store(FMA(g, gain, g_bound), g_bound, odd, &row[j + apart]);
     }
-    return changed;
+    return any;
 }
 
 /* Calls a loop with its stride and `odd` as constants, so that each case is vectorised. */
@@ -148,45 +174,49 @@ INLINE uint64_t round_of(Lanes l, Size stride, int odd, const double *both, doub
     (s->stride == 2 ? odd ? loop(l, 2, 1, __VA_ARGS__) : loop(l, 2, 0, __VA_ARGS__)        \
                     : odd ? loop(l, 1, 1, __VA_ARGS__) : loop(l, 1, 0, __VA_ARGS__))
 
-static uint64_t round_loop(const Plan *plan, const double *both, const double *slack, int odd,
-                           float *row) {
-    uint64_t changed = 0;
-    EACH_SECTION(s) {
+static uint64_t round_loop(const Plan *plan, const double *both, const double *bounds, int odd,
+                           uint64_t *changed, float *row) {
+    uint64_t any = 0;
+    EACH_GROUP(s) {
         const Lanes l = lanes_of(plan, s);
-        changed |= SPECIALISED(round_of, s, both, plan->gain, slack + s->pair, row);
+        any |= SPECIALISED(round_of, s, both, plan->gain, bounds, changed + s->pair, row);
     }
-    return changed;
+    return any;
 }
 
-/* The rows at a + b and a - b from the waves at a, by the angle-addition formula. The four inputs
+/* The rows at a + b and a - b from sin and cos at a, by the angle-addition formula. The four inputs
  * are each within 1.1 * 2^-52 and their sizes sum to at most 2.83; with the gain and the roundings
  * here, the error stays below 11 * 2^-53. */
 INLINE uint64_t step_of(Lanes l, Size stride, int odd, const double *both, const double *sin,
-                        const double *cos, const double *slack, float *plus, float *minus) {
+                        const double *cos, const double *bounds, uint64_t *changed, float *plus,
+                        float *minus) {
     const Size apart = stride == 2 ? 1 : l.apart;
-    uint64_t changed = 0, also = 0;
+    uint64_t any = 0;
     INDEPENDENT
     for (Size i = 0; i < l.count; i++) {
-        const double k = slack[i], f = both[l.first + i], g = both[l.second + i], s = sin[i];
-        const double f_cos = FMA(f, cos[i], k), g_cos = FMA(g, cos[i], k);
+        const double f = both[l.first + i], g = both[l.second + i], s = sin[i];
+        const double f_bound = bounds[l.first + i], g_bound = bounds[l.second + i];
+        const double f_cos = FMA(f, cos[i], f_bound), g_cos = FMA(g, cos[i], g_bound);
         const Size j = l.column + stride * i;
-        changed |= store(FMA(g, s, f_cos), k, odd, &plus[j]);
-        changed |= store(FMA(-f, s, g_cos), k, odd, &plus[j + apart]);
-        also |= store(FMA(-g, s, f_cos), k, odd, &minus[j]);
-        also |= store(FMA(f, s, g_cos), k, odd, &minus[j + apart]);
+        uint64_t bits = store(FMA(g, s, f_cos), f_bound, odd, &plus[j]);
+        bits |= store(FMA(-f, s, g_cos), g_bound, odd, &plus[j + apart]);
+        bits |= store(FMA(-g, s, f_cos), f_bound, odd, &minus[j]);
+        bits |= store(FMA(f, s, g_cos), g_bound, odd, &minus[j + apart]);
+        any |= changed[i] = bits;
     }
-    return changed | also;
+    return any;
 }
 
-static uint64_t step_loop(const Plan *plan, const double *both, const double *step, int odd,
-                          float *ahead, float *behind) {
-    uint64_t changed = 0;
-    EACH_SECTION(s) {
+static uint64_t step_loop(const Plan *plan, const double *both, const double *bounds,
+                          const double *step, int odd, uint64_t *changed, float *ahead,
+                          float *behind) {
+    uint64_t any = 0;
+    EACH_GROUP(s) {
         const Lanes l = lanes_of(plan, s);
         const double *sin = step + s->pair, *cos = sin + plan->pairs;
         /* With the cosine first, the same formula steps the other way. */
         float *plus = s->sin < s->cos ? ahead : behind, *minus = s->sin < s->cos ? behind : ahead;
-        changed |= SPECIALISED(step_of, s, both, sin, cos, plan->slack + s->pair, plus, minus);
+        any |= SPECIALISED(step_of, s, both, sin, cos, bounds, changed + s->pair, plus, minus);
     }
-    return changed;
+    return any;
 }

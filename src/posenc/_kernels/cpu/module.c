@@ -1,4 +1,4 @@
-/* The Python module; _kernel.pyi describes its functions.
+/* The Python module. views.c says how arrays are passed.
  *
  * A job returns False, having written nothing, for arguments that the kernel does not take, wrong
  * ones included. Python then finds another way, or explains what is wrong. */
@@ -13,31 +13,37 @@ static const Loops *usable[4], *loops;
 
 typedef struct {
     Plan plan;
-    PyObject *arrays; /* a bytearray with aligned copies of the arrays that Python gave */
+    PyObject *arguments; /* keeps the arrays that Python gave */
 } OwnedPlan;
 
 static void free_plan(PyObject *capsule) {
     OwnedPlan *owned = PyCapsule_GetPointer(capsule, NULL);
-    Py_XDECREF(owned->arrays);
-    free(owned->plan.memory);
+    Py_XDECREF(owned->arguments);
+    for (int i = 0; i < 3; i++) free(owned->plan.memory[i]);
     free(owned);
 }
 
+/* plan(words, word_count, exponent, sign, words_of, source, bounds, groups, gathers,
+ *      has_coordinates, gain, offset), with the arrays of `Plan` as bytes. */
 static PyObject *new_plan(PyObject *self, PyObject *args) {
-    const char *terms, *limbs, *source, *bounds, *sections;
-    Py_ssize_t terms_size, limbs_size, source_size, bounds_size, sections_size;
+    const char *arrays[5];
+    Py_ssize_t sizes[5];
     Plan plan = {0};
     (void)self;
-    if (!PyArg_ParseTuple(args, "y#y#y#y#y#pddp", &terms, &terms_size, &limbs, &limbs_size, &source,
-                          &source_size, &bounds, &bounds_size, &sections, &sections_size,
-                          &plan.gathers, &plan.gain, &plan.offset, &plan.takes_fractions))
+    if (!PyArg_ParseTuple(args, "y#nidy#y#y#y#ppdd", &arrays[0], &sizes[0], &plan.word_count,
+                          &plan.exponent, &plan.sign, &arrays[1], &sizes[1], &arrays[2], &sizes[2],
+                          &arrays[3], &sizes[3], &arrays[4], &sizes[4], &plan.gathers,
+                          &plan.has_coordinates, &plan.gain, &plan.offset))
         return NULL;
-    plan.section_count = sections_size / (Size)sizeof(Section);
-    plan.pairs = limbs_size / (2 * LIMBS * 8);
-    plan.width = source_size / 4;
-    plan.coordinates = bounds_size / 4 - 1;
-    if (terms_size != plan.pairs * 2 * TERMS * 8 || plan.coordinates > MAX_COORDINATES)
-        return PyErr_Format(PyExc_SystemError, "the plan does not match the kernel; rebuild it");
+    plan.words = (const unsigned char *)arrays[0];
+    plan.words_of = (const int32_t *)arrays[1];
+    plan.source = (const int32_t *)arrays[2];
+    plan.bounds = (const int32_t *)arrays[3];
+    plan.groups = (const ColumnGroup *)arrays[4];
+    plan.pairs = sizes[1] / 4;
+    plan.width = sizes[2] / 4;
+    plan.coordinates = sizes[3] / 4 - 1;
+    plan.group_count = sizes[4] / (Size)sizeof(ColumnGroup);
 
     OwnedPlan *owned = calloc(1, sizeof *owned);
     if (!owned) return PyErr_NoMemory();
@@ -46,26 +52,13 @@ static PyObject *new_plan(PyObject *self, PyObject *args) {
         free(owned);
         return NULL;
     }
-
-    owned->arrays = PyByteArray_FromStringAndSize(
-        NULL, 64 + terms_size + limbs_size + source_size + bounds_size + sections_size);
-    if (!owned->arrays) {
-        Py_DECREF(capsule);
-        return NULL;
-    }
-    char *next = align_to_line(PyByteArray_AsString(owned->arrays));
-    plan.terms = memcpy(next, terms, (size_t)terms_size);
-    plan.limbs = memcpy(next += terms_size, limbs, (size_t)limbs_size);
-    plan.source = memcpy(next += limbs_size, source, (size_t)source_size);
-    plan.bounds = memcpy(next += source_size, bounds, (size_t)bounds_size);
-    plan.sections = memcpy(next + bounds_size, sections, (size_t)sections_size);
-    owned->plan = plan;
-    if (finish_plan(loops, &owned->plan)) return capsule;
+    *owned = (OwnedPlan){plan, Py_NewRef(args)};
+    if (finish_plan(&owned->plan)) return capsule;
     Py_DECREF(capsule);
     return PyErr_NoMemory();
 }
 
-static const Plan *plan_in(PyObject *object) {
+static Plan *plan_in(PyObject *object) {
     return PyCapsule_CheckExact(object) ? PyCapsule_GetPointer(object, NULL) : NULL;
 }
 
@@ -92,39 +85,67 @@ static PyObject *end(PyThreadState *state, Holdings *held, int taken, int had_me
 #define REQUIRE(condition) \
     if (!(condition)) return end(NULL, &held, 0, 1)
 
+/* rows(plan, positions or an integer start, out, whether out is new, threads) */
 static PyObject *rows(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
     START(5);
-    const Plan *plan = plan_in(args[0]);
+    Plan *shared = plan_in(args[0]);
     const Loops *chosen = loops;
     View out, given;
     Positions positions;
-    REQUIRE(plan && read_view(&held, args[2], 1, &out) && has_float_rows(&out) && is_dense(&out));
-    REQUIRE(out.shape[out.ndim - 1] == plan->width);
-    const Size count = element_count(&out) / plan->width;
-    if (PyLong_CheckExact(args[1])) {
-        REQUIRE(plan->coordinates == 1 && read_start(args[1], count, &positions));
-    } else {
+    REQUIRE(shared && read_view(&held, args[2], 1, &out) && has_float_rows(&out) && is_dense(&out));
+    REQUIRE(out.shape[out.ndim - 1] == shared->width);
+    const Size count = element_count(&out) / shared->width;
+    if (!read_start(args[1], count, &positions)) {
         REQUIRE(read_view(&held, args[1], 0, &given));
-        REQUIRE(element_count(&given) == count * plan->coordinates);
-        REQUIRE(read_positions(&held, &given, plan, &positions));
+        REQUIRE(element_count(&given) == count * shared->coordinates);
+        REQUIRE(read_positions(&held, &given, &positions));
     }
+    REQUIRE(takes_positions(chosen, shared, positions));
+    if (!prepare_plan(chosen, shared, positions, count > 2 && out.dtype != FLOAT64))
+        return end(NULL, &held, 0, 0);
+    /* A copy, since another thread may prepare more of the plan while this one works. */
+    const Plan plan = *shared;
     if (args[3] == Py_True) prefer_huge_pages(out.data, bytes_in(&out));
     PyThreadState *state = begin(bytes_in(&out));
-    int done = fill_rows(chosen, plan, positions, count, out.dtype, out.data, threads);
+    int done = fill_rows(chosen, &plan, positions, count, out.dtype, out.data, threads);
     return end(state, &held, 1, done);
 }
 
-static PyObject *windows(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
-    START(3);
+/* Reads dense int64 positions of shape (batch or 1, length). */
+static const int64_t *read_rows(Holdings *held, PyObject *object, Size batch, Size length,
+                                Size *step) {
+    View v;
+    if (!read_view(held, object, 0, &v) || v.dtype != INTEGER64 || v.ndim != 2 || !is_dense(&v))
+        return NULL;
+    *step = v.shape[0] == 1 ? 0 : length;
+    return v.shape[1] == length && (!*step || v.shape[0] == batch) ? (const int64_t *)v.data : NULL;
+}
+
+/* gather(line, first, queries, keys, out, threads), as `Gather` describes. */
+static PyObject *gather(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
+    START(6);
     const Loops *chosen = loops;
-    View line, out;
-    REQUIRE(read_view(&held, args[0], 0, &line) && line.ndim == 2 && has_float_rows(&line));
-    REQUIRE(read_view(&held, args[1], 1, &out) && out.ndim == 3 && is_dense(&out));
-    REQUIRE(line.dtype == out.dtype && line.shape[0] == out.shape[0]);
-    REQUIRE(line.shape[1] == out.shape[1] + out.shape[2] - 1);
-    prefer_huge_pages(out.data, bytes_in(&out));
-    PyThreadState *state = begin(bytes_in(&out));
-    fill_windows(chosen, &line, &out, threads);
+    Gather g;
+    REQUIRE(read_view(&held, args[0], 0, &g.line) && g.line.ndim == 2 && has_float_rows(&g.line));
+    REQUIRE(read_view(&held, args[4], 1, &g.out) && g.out.ndim == 4 && is_dense(&g.out));
+    REQUIRE(g.line.dtype == g.out.dtype && g.line.shape[0] == g.out.shape[1]);
+    const Size batch = g.out.shape[0], columns = g.out.shape[3];
+    REQUIRE((g.queries = read_rows(&held, args[2], batch, g.out.shape[2], &g.query_step)));
+    REQUIRE((g.keys = read_rows(&held, args[3], batch, columns, &g.key_step)));
+    g.first = PyLong_AsLongLong(args[1]);
+    const Size count = g.key_step ? batch * columns : columns;
+    Size *runs = malloc((size_t)count * sizeof(Size));
+    if (!runs) return end(NULL, &held, 0, 0);
+    for (Size row = 0; row < count; row += columns) {
+        runs[row + columns - 1] = 1;
+        for (Size j = row + columns - 2; j >= row; j--)
+            runs[j] = g.keys[j + 1] == g.keys[j] + 1 ? runs[j + 1] + 1 : 1;
+    }
+    g.runs = runs;
+    prefer_huge_pages(g.out.data, bytes_in(&g.out));
+    PyThreadState *state = begin(bytes_in(&g.out));
+    fill_bias(chosen, &g, threads);
+    free(runs);
     return end(state, &held, 1, 1);
 }
 
@@ -132,16 +153,17 @@ static PyObject *windows(PyObject *self, PyObject *const *args, Py_ssize_t nargs
 static int read_operands(Holdings *held, PyObject *const *args, Application *a) {
     Size operation, width, axis;
     if (!read_size(args[0], &operation) || !read_size(args[3], &width)) return 0;
-    if (!read_size(args[4], &axis) || !PyList_Check(args[1]) || !PyList_Check(args[2])) return 0;
-    const Size count = PyList_Size(args[1]);
-    if (count < 1 || count > MAX_ARRAYS || PyList_Size(args[2]) != count) return 0;
+    if (!read_size(args[4], &axis) || !PyTuple_Check(args[1]) || !PyTuple_Check(args[2])) return 0;
+    const Size count = PyTuple_Size(args[1]);
+    if (count < 1 || count > MAX_ARRAYS || PyTuple_Size(args[2]) != count) return 0;
     a->loops = loops;
-    a->operation = (Operation)operation;
+    a->operation = (Operation)(operation & ~INVERSE);
+    a->inverse = operation >= INVERSE;
     a->count = (int)count;
     for (int k = 0; k < count; k++) {
         View *x = &a->x[k], *out = &a->out[k];
-        if (!read_view(held, PyList_GetItem(args[1], k), 0, x) || !has_float_rows(x)) return 0;
-        if (!read_view(held, PyList_GetItem(args[2], k), 1, out) || !has_float_rows(out)) return 0;
+        if (!read_view(held, PyTuple_GetItem(args[1], k), 0, x) || !has_float_rows(x)) return 0;
+        if (!read_view(held, PyTuple_GetItem(args[2], k), 1, out) || !has_float_rows(out)) return 0;
         if (x->ndim != a->x[0].ndim || x->dtype != a->x[0].dtype) return 0;
         if (out->ndim != x->ndim || out->dtype != x->dtype) return 0;
         if (memcmp(x->shape, out->shape, (size_t)x->ndim * sizeof(Size))) return 0;
@@ -155,15 +177,19 @@ static int read_operands(Holdings *held, PyObject *const *args, Application *a) 
     return 1;
 }
 
+/* Whether a table for `batch` rows, or for one that all share, fits every x. */
+static int fits_batch(Application *a, Size batch) {
+    a->batch = batch;
+    if (a->x[0].ndim < 3) return 0;
+    for (int k = 0; k < a->count; k++)
+        if (batch != 1 && a->x[k].shape[a->axis == 0] != batch) return 0;
+    return 1;
+}
+
 /* Whether the first `ndim` axes of a table are (length) or (batch or 1, length). */
 static int fits(Application *a, const View *table, int ndim) {
     if (ndim < 1 || ndim > 2 || table->shape[ndim - 1] != a->length) return 0;
-    if (ndim == 1) return 1;
-    a->batch = table->shape[0];
-    if (a->x[0].ndim < 3) return 0;
-    for (int k = 0; k < a->count; k++)
-        if (a->batch != 1 && a->x[k].shape[a->axis == 0] != a->batch) return 0;
-    return 1;
+    return ndim == 1 || fits_batch(a, table->shape[0]);
 }
 
 static PyObject *run(Holdings *held, const Application *a, PyObject *known, Threads threads) {
@@ -178,22 +204,30 @@ static PyObject *run(Holdings *held, const Application *a, PyObject *known, Thre
     return end(state, held, 1, apply(a, threads));
 }
 
+/* apply_at(operation, xs, outs, width, axis, plan, positions or None, start, outputs, threads) */
 static PyObject *apply_at(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
     START(10);
     Application a;
     View given;
-    Size coordinates;
-    REQUIRE(read_operands(&held, args, &a) && (a.plan = plan_in(args[5])));
-    REQUIRE(read_size(args[7], &coordinates));
-    a.table_width = a.plan->width;
-    if (PyLong_CheckExact(args[6])) {
-        REQUIRE(coordinates == 0 && read_start(args[6], a.length, &a.positions));
-    } else {
-        REQUIRE(read_view(&held, args[6], 0, &given));
-        REQUIRE(fits(&a, &given, given.ndim - (coordinates != 0)));
-        REQUIRE(element_count(&given) == a.batch * a.length * a.plan->coordinates);
-        REQUIRE(read_positions(&held, &given, a.plan, &a.positions));
+    Size start;
+    Plan *shared = plan_in(args[5]);
+    REQUIRE(shared && read_operands(&held, args, &a));
+    if (args[6] != Py_None) {
+        REQUIRE(read_size(args[7], &start) && start == 0 && read_view(&held, args[6], 0, &given));
+        REQUIRE(fits(&a, &given, given.ndim - shared->has_coordinates));
+        REQUIRE(element_count(&given) == a.batch * a.length * shared->coordinates);
+        REQUIRE(read_positions(&held, &given, &a.positions));
+    } else if (!read_start(args[7], a.length, &a.positions)) {
+        REQUIRE(read_view(&held, args[7], 0, &given));
+        REQUIRE(given.ndim == 0 || fits_batch(&a, given.shape[0]));
+        REQUIRE(read_starts(&held, &given, a.length, shared->coordinates, &a.positions));
     }
+    REQUIRE(takes_positions(a.loops, shared, a.positions));
+    if (!prepare_plan(a.loops, shared, a.positions, a.length > 2 && a.x[0].dtype != FLOAT64))
+        return end(NULL, &held, 0, 0);
+    const Plan plan = *shared;
+    a.plan = &plan;
+    a.table_width = plan.width;
     return run(&held, &a, args[8], threads);
 }
 
@@ -211,6 +245,7 @@ static int read_angles(Holdings *held, PyObject *object, Size pairs, Application
     return 1;
 }
 
+/* apply_by(operation, xs, outs, width, axis, cos, sin, pairs, outputs, threads) */
 static PyObject *apply_by(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
     START(10);
     Application a;
@@ -260,7 +295,7 @@ static PyObject *lend(PyObject *self, PyObject *args) {
 static PyMethodDef methods[] = {
     {"plan", new_plan, METH_VARARGS, NULL},
     {"rows", FAST(rows)},
-    {"windows", FAST(windows)},
+    {"gather", FAST(gather)},
     {"apply_at", FAST(apply_at)},
     {"apply_by", FAST(apply_by)},
     {"available", available, METH_NOARGS, NULL},

@@ -8,6 +8,8 @@
 #define _DEFAULT_SOURCE
 #include "kernel.h"
 
+#include <fenv.h>
+
 #include "threads.h"
 
 /* Less than this is done sooner than a thread can be handed it. */
@@ -53,12 +55,18 @@ static void share_out(Work *work, Task task, const void *job, Size items, int th
 }
 
 static void drain(Work *work, int thread) {
+    /* torch.set_flush_denormal affects some threads only, and results must not depend on which. */
+    volatile float subnormal = 0x1p-149f;
+    const int flushes = subnormal == 0;
+    fenv_t settings;
+    if (flushes && !fegetenv(&settings)) fesetenv(FE_DFL_ENV);
     for (int i = 0; i < work->threads; i++) {
         const int own = (thread + i) % work->threads;
         const Size end = work->shares[own].end;
         for (Size item; (item = (Size)fetch_add(&work->shares[own].next, 1)) < end;)
             work->task(work->job, thread, item);
     }
+    if (flushes) fesetenv(&settings);
 }
 
 static void drain_borrowed(void *argument) {
@@ -127,15 +135,16 @@ static void clear(int *flag) {
 
 void run_tasks(Task task, const void *job, Size items, Threads limit) {
     const int threads = (int)smaller(limit.count, items);
+    Work work;
     if (threads > 1 && limit.borrowed && pool.parallel) {
-        Work work;
         share_out(&work, task, job, items, threads);
         /* The whole team, as torch does: asking for fewer would end the others' threads. */
         pool.parallel(drain_borrowed, &work, 0, 0);
         return;
     }
     if (threads < 2 || !open_job(task, job, items, threads)) {
-        for (Size item = 0; item < items; item++) task(job, 0, item);
+        share_out(&work, task, job, items, 1);
+        drain(&work, 0);
         return;
     }
     drain(&pool.work, 0);

@@ -4,19 +4,22 @@
  * how it was reached. That leaves us free to take the cheapest way: one step from a neighbouring
  * row; if that leaves a doubt, sin and cos of the position itself; and last, exact.c. A float64
  * row always takes the second way, for the same independence. */
-#include <math.h>
-
 #include "kernel.h"
 
 #include "formats.h"
+
+/* With more pairs in doubt after a step, computing the two rows whole is quicker. */
+#define FEW_DOUBTS 6
 
 typedef struct {
     const Loops *loops;
     const Plan *plan;
     Dtype dtype;
     int prefetches;
-    double *both, *anchor; /* [sin, cos][pairs] */
-    float *staged[2]; /* the same, rounded, for a plan that gathers */
+    double negligible;
+    double *both, *anchor; /* [sin, cos][pairs], followed by as many error bounds */
+    uint64_t *changed; /* [pairs] */
+    float *staged[2]; /* [sin, cos][pairs], rounded, for a plan that gathers */
     float *floats[2]; /* [width], for a half type */
 } Writer;
 
@@ -25,7 +28,7 @@ static Size line_of(const Plan *plan) {
     return whole_lines(4 * (plan->width > 2 * plan->pairs ? plan->width : 2 * plan->pairs));
 }
 
-Size row_scratch_size(const Plan *plan) { return 8 * line_of(plan); }
+Size row_scratch_size(const Plan *plan) { return 13 * line_of(plan); }
 
 static Term term_of(const Plan *plan, int index, double digit, Size first) {
     const double *head = plan->terms + 2 * index * plan->pairs + first;
@@ -48,21 +51,35 @@ static int terms_of(const Plan *plan, double position, int with_origin, Size fir
     return count;
 }
 
-/* The sines of all pairs, and then their cosines. */
-void waves_at(const Loops *loops, const Plan *plan, const double *position, int with_origin,
-              double *both) {
-    with_origin &= plan->offset != 0;
-    for (Size c = 0; c < plan->coordinates; c++) {
-        const Size first = plan->bounds[c], pairs = plan->bounds[c + 1] - first;
-        double *sin = both + first, *cos = sin + plan->pairs;
-        if (loops->sincos_near && !with_origin && fabs(position[c]) <= plan->nearby) {
-            loops->sincos_near(position[c], plan->high + first, plan->low + first, pairs, sin, cos);
-        } else {
-            Term terms[TERMS];
-            const int count = terms_of(plan, position[c], with_origin, first, terms);
-            loops->sincos(terms, count, pairs, sin, cos);
-        }
+/* Writes sin and cos of `pairs` pairs from `first` on to their places in `both`. Returns the drift
+ * (see `bound_loop`) of their phases, and of those up to `reach` positions away. */
+double sincos_at(const Loops *loops, const Plan *plan, double position, double offset, Size reach,
+                 Size first, Size pairs, double *both) {
+    double *sin = both + first, *cos = sin + plan->pairs;
+    const Wide shifted = exact_sum(position, offset);
+    const double distance = fabs(shifted.high) + (double)reach;
+    if (is_near(loops, plan, distance)) {
+        loops->sincos_near(shifted, plan->high + first, plan->low + first, pairs, sin, cos);
+        return 0x1p-51 * distance;
     }
+    Term terms[TERMS];
+    loops->sincos(terms, terms_of(plan, position, offset != 0, first, terms), pairs, sin, cos);
+    return 8 * (fabs(position) + fabs(offset) + (double)reach);
+}
+
+/* The same, and the error bounds unless the row is to stay in float64. */
+static void compute(const Writer *w, double position, Size reach, Size first, Size pairs,
+                    double *both) {
+    const Plan *plan = w->plan;
+    const double drift = sincos_at(w->loops, plan, position, plan->offset, reach, first, pairs, both);
+    const Errors errors = {drift, w->negligible, reach != 0};
+    if (w->dtype != FLOAT64) w->loops->bound(plan, first, pairs, errors, both, both + 2 * plan->pairs);
+}
+
+static void compute_all(const Writer *w, const double *position, Size reach, double *both) {
+    const int32_t *bounds = w->plan->bounds;
+    for (Size c = 0; c < w->plan->coordinates; c++)
+        compute(w, position[c], reach, bounds[c], bounds[c + 1] - bounds[c], both);
 }
 
 /* A row passes through up to three places: where the loops round it, where it is in order as
@@ -87,24 +104,48 @@ static void deliver(const Writer *w, char *out, int which) {
     narrow(w, floats, out);
 }
 
+/* `in_doubt` also fears a value that is close to a float, so this first rounds both its ends. */
+static float round_carefully(const Writer *w, Size pair, int is_cos, double position) {
+    const Plan *plan = w->plan;
+    const Size i = is_cos * plan->pairs + pair;
+    const double value = w->both[i] * plan->gain + 0.0, bound = w->both[2 * plan->pairs + i];
+    const float rounded = round_to((Wide){value + bound, 0}, w->dtype);
+    if (float_bits(rounded) == float_bits(round_to((Wide){value - bound, 0}, w->dtype)))
+        return rounded;
+    return exact_value(plan, pair, is_cos, position, w->dtype);
+}
+
+/* The first pair in doubt from `pair` on, or `end`. */
+static Size next_doubt(const Writer *w, Size pair, Size end) {
+    const uint64_t *c = w->changed;
+    while (pair + 4 <= end && !in_doubt(c[pair] | c[pair + 1] | c[pair + 2] | c[pair + 3], w->dtype))
+        pair += 4;
+    while (pair < end && !in_doubt(c[pair], w->dtype)) pair++;
+    return pair;
+}
+
+/* Computes a pair of the group on its own, and rounds it into the row at `position`. */
+static void repair(const Writer *w, const ColumnGroup *s, Size pair, const double *position,
+                   float *row) {
+    const Size column = s->stride * (pair - s->pair);
+    Size c = 0;
+    while (pair >= w->plan->bounds[c + 1]) c++;
+    compute(w, position[c], 0, pair, 1, w->both);
+    row[s->sin + column] = round_carefully(w, pair, 0, position[c]);
+    row[s->cos + column] = round_carefully(w, pair, 1, position[c]);
+}
+
+#define EACH_DOUBT(s, i) \
+    EACH_GROUP(s)        \
+    for (Size i = s->pair, end = i + s->count; (i = next_doubt(w, i, end)) < end; i++)
+
 static void round_row(const Writer *w, const double *both, const double *position, char *out) {
     const Plan *plan = w->plan;
+    float *row = stage_for(w, out, 0);
     const int odd = w->dtype != FLOAT32;
-    int at_origin = plan->offset == 0;
-    for (Size c = 0; c < plan->coordinates; c++) at_origin &= position[c] == 0;
-    const double *slack = at_origin ? plan->no_slack : plan->slack;
-    if (!in_doubt(w->loops->round(plan, both, slack, odd, stage_for(w, out, 0)), w->dtype)) {
-        deliver(w, out, 0);
-        return;
-    }
-    float *floats = floats_for(w, out, 0);
-    for (Size j = 0; j < plan->width; j++) {
-        const Size source = plan->source[j];
-        const double k = slack[source < plan->pairs ? source : source - plan->pairs];
-        if (in_doubt(store(both[source] * plan->gain + k, k, odd, &floats[j]), w->dtype))
-            floats[j] = exact_value(plan, j, position, w->dtype);
-    }
-    narrow(w, floats, out);
+    if (in_doubt(w->loops->round(plan, both, both + 2 * plan->pairs, odd, w->changed, row), w->dtype))
+        EACH_DOUBT(s, i) repair(w, s, i, position, row);
+    deliver(w, out, 0);
 }
 
 static void write_nans(const Writer *w, char *out) {
@@ -124,7 +165,7 @@ static void write_row(const Writer *w, const double *position, char *out) {
             return;
         }
     }
-    waves_at(w->loops, plan, position, 1, w->both);
+    compute_all(w, position, 0, w->both);
     if (w->dtype == FLOAT64) w->loops->arrange(plan, w->both, (double *)out);
     else round_row(w, w->both, position, out);
 }
@@ -134,29 +175,45 @@ static const double *moved(const Plan *plan, const double *position, Size by, do
     return result;
 }
 
+/* Repairs the two rows of a step. Returns 0 if too much of them is in doubt. */
+static int repair_step(const Writer *w, const double *centre, Size distance, float *ahead,
+                       float *behind) {
+    const Plan *plan = w->plan;
+    double position[MAX_COORDINATES];
+    int doubts = 0;
+    EACH_DOUBT(s, i) {
+        if (++doubts > FEW_DOUBTS) return 0;
+        repair(w, s, i, moved(plan, centre, distance, position), ahead);
+        repair(w, s, i, moved(plan, centre, -distance, position), behind);
+    }
+    return 1;
+}
+
 /* The rows from `reach` before `centre` to `reach` after it. `out` is the centre's row. */
 static void write_around(const Writer *w, const double *centre, Size reach, char *out) {
     const Plan *plan = w->plan;
     const Size row_bytes = plan->width * size_of(w->dtype);
+    const double *bounds = w->anchor + 2 * plan->pairs;
     double position[MAX_COORDINATES];
-    waves_at(w->loops, plan, centre, 1, w->anchor);
+    compute_all(w, centre, reach, w->anchor);
     round_row(w, w->anchor, centre, out);
     for (Size distance = 1; distance <= reach; distance++) {
         char *ahead = out + distance * row_bytes, *behind = out - distance * row_bytes;
+        float *rows[2] = {stage_for(w, ahead, 0), stage_for(w, behind, 1)};
         const double *step = plan->steps + (distance - 1) * 2 * plan->pairs;
         if (w->prefetches) {
             /* The next block's first half is written backwards, which hardware cannot foresee. */
             const uintptr_t next = (uintptr_t)ahead + (uintptr_t)(reach * row_bytes);
             for (Size i = 0; i < row_bytes; i += 64) PREFETCH(next + (uintptr_t)i);
         }
-        uint64_t changed = w->loops->step(plan, w->anchor, step, w->dtype != FLOAT32,
-                                          stage_for(w, ahead, 0), stage_for(w, behind, 1));
-        if (in_doubt(changed, w->dtype)) {
-            write_row(w, moved(plan, centre, distance, position), ahead);
-            write_row(w, moved(plan, centre, -distance, position), behind);
-        } else {
+        const uint64_t changed = w->loops->step(plan, w->anchor, bounds, step, w->dtype != FLOAT32,
+                                                w->changed, rows[0], rows[1]);
+        if (!in_doubt(changed, w->dtype) || repair_step(w, centre, distance, rows[0], rows[1])) {
             deliver(w, ahead, 0);
             deliver(w, behind, 1);
+        } else {
+            write_row(w, moved(plan, centre, distance, position), ahead);
+            write_row(w, moved(plan, centre, -distance, position), behind);
         }
     }
 }
@@ -176,15 +233,19 @@ static Size run_length(const double *position, Size coordinates, Size most) {
 void write_rows(const Loops *loops, const Plan *plan, Positions positions, Size first, Size count,
                 Dtype dtype, char *out, int prefetches, char *scratch) {
     const Size line = line_of(plan), row_bytes = plan->width * size_of(dtype);
+    /* Below 2^-14, 1 - x^2/2 rounds to 1. That helps only if the gain itself needs no rounding. */
+    const int is_exact = dtype != FLOAT64 && round_to((Wide){plan->gain, 0}, dtype) == plan->gain;
     const Writer w = {
-        loops, plan, dtype, prefetches, (double *)scratch, (double *)(scratch + 2 * line),
-        {(float *)(scratch + 4 * line), (float *)(scratch + 5 * line)},
-        {(float *)(scratch + 6 * line), (float *)(scratch + 7 * line)},
+        loops, plan, dtype, prefetches, is_exact ? 0x1p-14 : -1,
+        (double *)scratch, (double *)(scratch + 4 * line), (uint64_t *)(scratch + 8 * line),
+        {(float *)(scratch + 9 * line), (float *)(scratch + 10 * line)},
+        {(float *)(scratch + 11 * line), (float *)(scratch + 12 * line)},
     };
     for (Size i = 0; i < count;) {
         Size run = dtype == FLOAT64 ? 1 : smaller(count - i, 2 * plan->reach + 1);
-        double next = positions.start + (double)(first + i), centre[MAX_COORDINATES];
-        const double *position = &next;
+        double next[MAX_COORDINATES], centre[MAX_COORDINATES];
+        const double *position = next;
+        for (Size c = 0; c < plan->coordinates; c++) next[c] = positions.start + (double)(first + i);
         if (positions.values) {
             position = positions.values + (first + i) * plan->coordinates;
             run = run_length(position, plan->coordinates, run);

@@ -4,7 +4,6 @@
  * none, so they come as (address, shape, strides in elements or None if dense, dtype). */
 #include "binding.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #define MAX_POSITION (INT64_C(1) << 53)
@@ -114,34 +113,64 @@ int has_float_rows(const View *view) {
 int read_start(PyObject *object, Size count, Positions *positions) {
     if (!PyLong_CheckExact(object)) return 0;
     int overflow;
-    long long start = PyLong_AsLongLongAndOverflow(object, &overflow);
-    *positions = (Positions){NULL, (double)start};
+    const long long start = PyLong_AsLongLongAndOverflow(object, &overflow);
+    *positions = (Positions){NULL, (double)start, fabs((double)start) + (double)count, 0};
     return !overflow && start >= -MAX_POSITION && start <= MAX_POSITION - (count - 1);
 }
 
-static int read_position(const char *at, Dtype dtype, const Plan *plan, double *position) {
-    if (dtype == INTEGER64 || dtype == INTEGER32) {
-        int64_t whole = dtype == INTEGER64 ? *(const int64_t *)at : *(const int32_t *)at;
-        *position = (double)whole;
-        return whole >= -MAX_POSITION && whole <= MAX_POSITION;
+static double *allocate_positions(Holdings *held, Size count) {
+    return count > PTRDIFF_MAX / 8 ? NULL : (held->positions = malloc((size_t)count * 8));
+}
+
+static int64_t integer_at(const char *at, Dtype dtype) {
+    return dtype == INTEGER64 ? *(const int64_t *)at : *(const int32_t *)at;
+}
+
+/* `length` consecutive positions from each integer in a view of at most one axis. */
+int read_starts(Holdings *held, const View *view, Size length, Size coordinates,
+                Positions *positions) {
+    const Size count = element_count(view);
+    if (view->dtype <= BFLOAT16 || view->ndim > 1) return 0;
+    double *next = allocate_positions(held, count * length * coordinates);
+    *positions = (Positions){next, 0, 0, 0};
+    for (Size i = 0; next && i < count; i++) {
+        const int64_t start = integer_at(view->data + (i ? i * view->strides[0] : 0), view->dtype);
+        if (start < -MAX_POSITION || start > MAX_POSITION - (length - 1)) return 0;
+        positions->farthest = fmax(positions->farthest, fabs((double)start) + (double)length);
+        for (Size j = 0; j < length; j++)
+            for (Size c = 0; c < coordinates; c++) *next++ = (double)(start + j);
     }
-    double p = *position = dtype == FLOAT64 ? *(const double *)at : *(const float *)at;
-    if (!isfinite(p)) return 1;
-    return fabs(p) <= (double)MAX_POSITION && (plan->takes_fractions || p == rint(p));
+    return next != NULL;
+}
+
+static int read_position(const char *at, Dtype dtype, Positions *all, double *position) {
+    if (dtype > BFLOAT16) {
+        const int64_t whole = integer_at(at, dtype);
+        if (whole < -MAX_POSITION || whole > MAX_POSITION) return 0;
+        *position = (double)whole;
+    } else {
+        *position = dtype == FLOAT64 ? *(const double *)at : *(const float *)at;
+        if (!isfinite(*position)) return 1;
+        if (fabs(*position) > (double)MAX_POSITION) return 0;
+        all->has_fractions |= *position != (double)(int64_t)*position;
+    }
+    if (fabs(*position) > all->farthest) all->farthest = fabs(*position);
+    return 1;
 }
 
 /* Copies the positions, so that all are checked before anything is written. */
-int read_positions(Holdings *held, const View *view, const Plan *plan, Positions *positions) {
+int read_positions(Holdings *held, const View *view, Positions *positions) {
     if (view->dtype == FLOAT16 || view->dtype == BFLOAT16) return 0;
     const Size count = element_count(view);
-    if (count > PTRDIFF_MAX / 8 || !(held->positions = malloc((size_t)count * 8))) return 0;
+    if (!allocate_positions(held, count)) return 0;
     const int last = view->ndim - 1;
     const Size length = last < 0 ? 1 : view->shape[last], step = last < 0 ? 0 : view->strides[last];
-    const Dtype dtype = view->dtype;
-    Size index[MAX_DIMS] = {0}, offset = 0;
+    Positions all = {held->positions, 0, 0, 0};
+    Size index[MAX_DIMS], offset = 0;
+    for (int d = 0; d < last; d++) index[d] = 0;
     for (double *line = held->positions; line < held->positions + count; line += length) {
         for (Size i = 0; i < length; i++)
-            if (!read_position(view->data + offset + i * step, dtype, plan, line + i)) return 0;
+            if (!read_position(view->data + offset + i * step, view->dtype, &all, line + i)) return 0;
         for (int d = last - 1; d >= 0; d--) {
             offset += view->strides[d];
             if (++index[d] < view->shape[d]) break;
@@ -149,6 +178,6 @@ int read_positions(Holdings *held, const View *view, const Plan *plan, Positions
             index[d] = 0;
         }
     }
-    *positions = (Positions){held->positions, 0};
+    *positions = all;
     return 1;
 }

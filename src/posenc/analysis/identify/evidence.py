@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posenc._arrays import Floats
+from posenc._plan.columns import indices_of
 from posenc.analysis.identify.fit import Fit, Sample
 from posenc.analysis.identify.noise import HALF, UNIT, Noise
 from posenc.analysis.identify.pairs import wrap
@@ -99,10 +100,10 @@ def evidence_of(sample: Sample, fit: Fit, dtype: str, storage: Storage | None) -
     that `verify` uses.
     """
     scheme, gain = fit.scheme, abs(fit.scheme.gain)
-    plan = scheme._plan
+    indices = indices_of(scheme._description.columns)
     index = np.unique(np.linspace(0, scheme.dim // 2 - 1, _MAX_PAIRS).round().astype(np.int64))
-    columns = np.zeros((2, len(plan.frequencies)), np.int64)
-    columns[plan.column_is_cos.astype(int), plan.column_pair] = np.arange(scheme.dim)
+    columns = np.zeros((2, len(indices.coordinate)), np.int64)
+    columns[indices.is_cos.astype(int), indices.pair] = np.arange(scheme.dim)
     both = np.sign(scheme.gain) * sample.values[:, columns[:, index]].swapaxes(0, 1)
     radii = np.hypot(*both)
     errors = np.full_like(both, Noise(sample.step, dtype).floor(gain))

@@ -13,7 +13,8 @@ from posenc.analysis.identify.geometric import USUAL_BASE
 from posenc.analysis.identify.noise import UNIT, Noise, hidden_by
 from posenc.analysis.identify.origin import USUAL_STARTS
 from posenc.analysis.identify.roundness import ONE_DIGIT, USUAL, number
-from posenc.schemes.sinusoidal import LAYOUTS, Sinusoidal
+from posenc.schemes.base import LAYOUTS
+from posenc.schemes.sinusoidal import Sinusoidal
 
 
 class _Mistake(NamedTuple):

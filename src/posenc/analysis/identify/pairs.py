@@ -7,8 +7,7 @@ import numpy as np
 
 from posenc._arrays import Floats
 from posenc.analysis.identify.rows import Indices
-from posenc.schemes.base import Layout
-from posenc.schemes.sinusoidal import LAYOUTS
+from posenc.schemes.base import LAYOUTS, Layout
 
 # However wide the table is, a fit uses only _SPREAD evenly spaced pairs and the _SLOWEST last.
 _SPREAD, _SLOWEST = 192, 32

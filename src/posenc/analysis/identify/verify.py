@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from posenc._arrays import Floats
+from posenc._plan.columns import indices_of
 from posenc.analysis.identify.noise import Noise
 from posenc.analysis.identify.rows import Indices, Rows
 from posenc.schemes.sinusoidal import Sinusoidal
@@ -29,8 +30,8 @@ class Verification:
 
 def tolerance(scheme: Sinusoidal, positions: Indices, noise: Noise) -> Floats:
     """The most that rounding can move each value of the rows at these positions."""
-    plan = scheme._plan
-    drift = abs(scheme.gain) * noise.drift(plan.frequencies)[plan.column_pair]
+    indices = indices_of(scheme._description.columns)
+    drift = abs(scheme.gain) * noise.drift(np.append(scheme.frequencies, 0))[indices.pair]
     counted = np.abs(positions + float(scheme.offset)).reshape(len(positions), -1).max(1)
     bound: Floats = np.multiply.outer(counted, drift)
     bound += noise.floor(scheme.gain)

@@ -1,4 +1,4 @@
-"""The array path: exact phases from ordinary array operations, in float64 or in float32.
+"""Exact sines and cosines from ordinary array operations, in float64 or in float32.
 
 A position is cut into digits d_j of weight 2^s_j. For each digit, frac(2^s_j × frequency) is
 planned as a short head and a small tail. The heads are short enough that Σ d_j × head_j is exact,
@@ -14,8 +14,9 @@ from decimal import Decimal
 
 import numpy as np
 
-from posenc._arrays import Adapter, Array
-from posenc._plan import Waves, plan_of, split
+from posenc._arrays import Adapter, Array, Floats
+from posenc._plan import Description, plan_of
+from posenc._plan.columns import indices_of
 from posenc._plan.precise import TURN, precision
 
 _MANTISSA = {"float64": 53, "float32": 24}
@@ -33,37 +34,49 @@ def _shifts(work: str, kind: str, fastest: float) -> list[int]:
     return list(range(lowest, 32 if kind.endswith("32") else 54, step))
 
 
-def _constants(
-    key: str, length: int | None, coordinates: int, work: str, kind: str, heads: bool
-) -> tuple[Array, ...]:
-    """What cuts the digits, the matrix, the phase at zero, 2π in two parts, minus the lowest
-    digit's weight, and the gain unless it is 1.
+def _split(limbs: Floats, shift: int, bits: int) -> tuple[Floats, Floats]:
+    """2^shift × the limbs' sum, modulo one, as a multiple of 2^−bits in ±1/2 and a small rest."""
+    terms = np.ldexp(limbs, shift)
+    terms -= np.rint(terms)
+    heads = np.rint(terms * 2.0**bits) * 2.0**-bits
+    head, tail = heads.sum(0), (terms - heads)[::-1].sum(0)
+    carry = np.rint(tail * 2.0**bits) * 2.0**-bits
+    head += carry
+    return head - np.rint(head), tail - carry
 
-    With `heads`, the matrix and the phase are [heads in turns | tails in radians].
+
+def constants(description: Description, work: str, kind: str, heads: bool) -> tuple[Array, ...]:
+    """The arrays that `rows` needs, for positions of the dtype `kind`.
+
+    They are the digits' masks or scales, the matrix, the phase at zero, 2π in two parts, minus the
+    lowest digit's weight, and the gain unless it is 1. With `heads`, the matrix and the phase are
+    [heads in turns | tails in radians].
     """
-    plan = plan_of(key, length)
-    shifts = _shifts(work, kind, float(np.abs(plan.frequencies).max()))
+    limbs = plan_of(description).limbs()
+    pair, is_cos, coordinate = indices_of(description.columns)
+    turns = limbs[::-1].sum(0)
+    shifts = _shifts(work, kind, float(np.abs(turns).max()) * math.tau)
     # Each product is at most 2^(digit bits − 1), and the phase at zero adds less than one.
     bits = _MANTISSA[work] - (len(shifts) * 2 ** (_DIGIT_BITS[work] - 1)).bit_length()
 
-    parts = np.array([split(plan.turns, shift, bits) for shift in shifts])
+    parts = np.array([_split(limbs, shift, bits) for shift in shifts])
     weights = 2.0 ** np.array(shifts)
     if kind == "float":
-        cutters = np.append(1 / weights, 0.0).astype(work)
-        remainder = (np.zeros_like(plan.frequencies), plan.turns[::-1].sum(0))
-        parts = np.concatenate([parts, [remainder]])
+        masks = np.append(1 / weights, 0.0).astype(work)
+        parts = np.concatenate([parts, [(np.zeros_like(turns), turns)]])
     else:
         # A mask leaves its digit times the weight, so the matrix divides by the weight.
-        masks = [(2 ** _DIGIT_BITS[work] - 1) << shift for shift in shifts[:-1]]
-        cutters = np.array([*masks, -1 << shifts[-1]], np.int64).astype(kind)
+        lower = [(2 ** _DIGIT_BITS[work] - 1) << shift for shift in shifts[:-1]]
+        masks = np.array([*lower, -1 << shifts[-1]], np.int64).astype(kind)
         parts /= weights[:, None, None]
-    parts = parts[..., plan.column_pair]
+    parts = parts[..., pair]
     parts[:, 1] *= math.tau
-    reads = plan.coordinate[plan.column_pair] == np.arange(max(coordinates, 1))[:, None]
+    reads = coordinate[pair] == np.arange(max(description.columns.coordinates, 1))[:, None]
     matrix = (parts * reads[:, None, None, :]).reshape(len(reads) * len(parts), -1)
 
-    head, tail = (part[plan.column_pair] for part in split(plan.origin, 0, bits))
-    origin = np.concatenate([head + 0.25 * plan.column_is_cos, tail * math.tau])
+    at_zero = plan_of(description, description.offset).limbs() if description.offset else 0 * limbs
+    head, tail = (part[pair] for part in _split(at_zero, 0, bits))
+    origin = np.concatenate([head + 0.25 * is_cos, tail * math.tau])
     if not heads:
         matrix, origin = (
             array[..., : len(head)] * math.tau + array[..., len(head) :]
@@ -78,9 +91,9 @@ def _constants(
 
     # Each number is an array, as ONNX would round a Python float to float32. The gain is a row,
     # as its optimiser drops a product with any single number near 1.
-    gain = [] if plan.gain == 1 else [np.full(len(head), plan.gain)]
+    gain = [] if description.gain == 1 else [np.full(len(head), description.gain)]
     floats = (matrix, origin, turn_high, turn_low, -weights[0], *gain)
-    return cutters, *(np.array(value, dtype=work) for value in floats)
+    return masks, *(np.array(value, dtype=work) for value in floats)
 
 
 def _float_digits(
@@ -93,23 +106,26 @@ def _float_digits(
     return adapter.concat([digits, adapter.add_product(exact, above[..., :1], minus_unit)], -1)
 
 
-def rows(adapter: Adapter, waves: Waves, dtype: str, positions: Array) -> Array:
+def rows(adapter: Adapter, description: Description, dtype: str, positions: Array) -> Array:
     """The row of each position, on a new last axis (or in place of the axis of coordinates)."""
     work = "float64" if dtype == "float64" or adapter.has_float64(positions) else "float32"
     name = adapter.dtype_name(positions)
     kind = "float" if "float" in name else "int64" if "64" in name else "int32"
     if name == "uint32":
-        kind = name
+        kind = name if adapter.has_unsigned_arithmetic else "int64"
     heads = work == "float32" or dtype == "float64"
-    arguments = (waves.key, waves.length, waves.coordinates, work, kind, heads)
-    constants = adapter.constants(_constants, arguments, positions)
-    cutters, matrix, origin, turn_high, turn_low, minus_unit, *gain = constants
+    arrays = adapter.constants(constants, (description, work, kind, heads), positions)
+    masks, matrix, origin, turn_high, turn_low, minus_unit, *gain = arrays
 
     if kind == "float":
-        digits = _float_digits(adapter, positions, cutters, minus_unit, work)
+        digits = _float_digits(adapter, positions, masks, minus_unit, work)
+    elif adapter.exports_float32():
+        whole = adapter.cast(positions, kind)[..., None]
+        below = whole % adapter.concat([masks[:1] * 0 + 1, masks[:-1].cumsum(0) + 1], 0)
+        digits = adapter.cast(adapter.concat([below[..., 1:], whole], -1) - below, work)
     else:
-        digits = adapter.cast(adapter.cast(positions, kind)[..., None] & cutters, work)
-    if waves.coordinates:
+        digits = adapter.cast(adapter.cast(positions, kind)[..., None] & masks, work)
+    if description.columns.coordinates:
         digits = digits.reshape((*digits.shape[:-2], matrix.shape[0]))
     angle = adapter.affine(digits, matrix, origin)
     if heads:
@@ -117,4 +133,4 @@ def rows(adapter: Adapter, waves: Waves, dtype: str, positions: Array) -> Array:
         head = head - adapter.xp.round(head)
         angle = adapter.add_product(adapter.add_product(tail, head, turn_low), head, turn_high)
     values = adapter.xp.sin(angle)
-    return adapter.settle(adapter.cast(values * gain[0] if gain else values, dtype))
+    return adapter.materialize(adapter.cast(values * gain[0] if gain else values, dtype))
