@@ -18,12 +18,16 @@ class Value:
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
     _namespace: ClassVar[str] = "posenc"
-    _type: ClassVar[type["Value"]]  # posenc's own class, from which a user's may derive
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         if cls.__module__.startswith("posenc.") and "__post_init__" in vars(cls):
-            _TYPES[cls.__name__] = cls._type = cls
+            _TYPES[cls.__name__] = cls
+
+    @property
+    def _type(self) -> type["Value"]:
+        """posenc's own class, from which a user's may derive."""
+        return next((cls for cls in type(self).__mro__ if cls in _TYPES.values()), type(self))
 
     def __post_init__(self) -> None:
         """Check the fields, and give them their canonical types."""

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from posenc import ALiBi, RoPE, Sinusoidal
+from posenc._kernels import array
 
 DTYPES = [np.float64, np.float32, np.float16, ml_dtypes.bfloat16]
 
@@ -17,7 +18,7 @@ DTYPES = [np.float64, np.float32, np.float16, ml_dtypes.bfloat16]
 @pytest.fixture
 def fused_only(native, monkeypatch):
     """Fail if a call falls back to the array path."""
-    monkeypatch.delattr(combine, "align")
+    monkeypatch.delattr(array, "align")
 
 
 def work(dtype):

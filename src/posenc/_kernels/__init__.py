@@ -90,8 +90,13 @@ def rotate_by(
     return _assign(adapter, outs, array.rotate(interleaved, xs, cos, sin, axis))
 
 
-def _try_cpu(job: Any, operation: int, xs: Any, outs: Any, axis: int, *table: Any) -> Any:
+def _try_cpu(
+    job: Any, operation: int, xs: Any, outs: Any, axis: int, *table: Any
+) -> Sequence[Array] | None:
     """Run the C kernel, on copies where it does not read the arrays as they are."""
+    for x in xs if outs is None else ():
+        if adapter_of(x).is_on_cpu(x):
+            check_fits(x.shape, x.dtype.itemsize)
     adapter = cpu.adapter_for(xs[0])
     if adapter is None:
         return None
@@ -100,7 +105,7 @@ def _try_cpu(job: Any, operation: int, xs: Any, outs: Any, axis: int, *table: An
     else:
         table = table[0], *(adapter_of(angles).contiguous(angles) for angles in table[1:])
     run = functools.partial(job, operation, xs[0].shape[-1], axis, *table)
-    done = run(tuple(xs), outs and tuple(outs), True)
+    done: Sequence[Array] | None = run(tuple(xs), outs and tuple(outs), True)
     if done is not None:
         return done
     results = [run(adapter.contiguous(x)) for x in xs]

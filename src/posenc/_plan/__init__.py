@@ -53,7 +53,7 @@ class Plan(NamedTuple):
         step, bottom = 4 * self.size, bottom << -self.exponent
         chunks = (self.words[i : i + step] for i in range(0, len(self.words), step))
         values = (int.from_bytes(chunk, "little") * top / bottom for chunk in chunks)
-        return np.fromiter(values, np.float64) * self.sign + 0.0
+        return np.fromiter((self.sign * value + 0.0 for value in values), np.float64)
 
 
 @functools.lru_cache(maxsize=64)

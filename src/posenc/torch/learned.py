@@ -1,6 +1,6 @@
 """The modules with parameters. Each names its own `weight`, as `torch.nn.Embedding` does."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -19,8 +19,10 @@ _INITIAL_STD = 0.02
 class LearnedPositions(torch.nn.Module):
     """Adds the rows of a trained table to embeddings.
 
-    Give the number of rows and the width, or a `Learned` for a table with an offset. `dropout`
-    and `batch_first` are as in `PositionalEncoding`.
+    Args:
+        size_or_scheme: The number of rows, or a `Learned` for a table with an offset.
+        dim: The width, if the number of rows was given.
+        dropout, batch_first: As in `PositionalEncoding`.
 
     >>> LearnedPositions(512, 64)(torch.zeros(2, 10, 64)).shape
     torch.Size([2, 10, 64])
@@ -47,12 +49,24 @@ class LearnedPositions(torch.nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draw `weight` again, from a normal distribution with a standard deviation of 0.02."""
         torch.nn.init.normal_(self.weight, std=_INITIAL_STD)
 
     def forward(self, x: torch.Tensor, positions: Any = None, *, start: Any = 0) -> torch.Tensor:
+        """Add the rows, and then apply dropout.
+
+        Args:
+            x, positions, start: As in `PositionalEncoding.forward`.
+
+        Returns:
+            A tensor with the shape, dtype and device of x.
+        """
         axis = -2 if self.batch_first else 0
         y = self.scheme.add(self.weight, x, positions, start=start, seq_axis=axis)
         return torch.nn.functional.dropout(y, self.dropout, self.training)
+
+    if TYPE_CHECKING:
+        __call__ = forward
 
     def _load_from_state_dict(
         self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any
@@ -75,6 +89,10 @@ class LearnedPositions(torch.nn.Module):
 class RelativeBias(torch.nn.Module):
     """T5's trained attention bias, with a `weight` of shape (num_buckets, num_heads).
 
+    Args:
+        num_heads: The number of attention heads.
+        scheme: The buckets. By default they are those of T5's encoder.
+
     >>> RelativeBias(8)(5).shape
     torch.Size([1, 8, 5, 5])
     """
@@ -92,15 +110,32 @@ class RelativeBias(torch.nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draw `weight` again, from a normal distribution with a standard deviation of 0.02."""
         torch.nn.init.normal_(self.weight, std=_INITIAL_STD)
 
     def forward(self, queries: Any, keys: Any = None, *, causal: bool = False) -> torch.Tensor:
-        """The bias, of shape (batch or 1, heads, queries, keys); see `ALiBi.bias`."""
-        bias: torch.Tensor = self.scheme.bias(self.weight, queries, keys, causal=causal)
-        return bias
+        """The bias to add to attention scores.
+
+        Args:
+            queries, keys, causal: As in `ALiBi.bias`.
+
+        Returns:
+            Shape (batch or 1, heads, queries, keys).
+        """
+        return self.scheme.bias(self.weight, queries, keys, causal=causal)
+
+    if TYPE_CHECKING:
+        __call__ = forward
 
     def score_mod(self, queries: Any = None, keys: Any = None, *, causal: bool = False) -> ScoreMod:
-        """The same bias for FlexAttention; see `ALiBi.score_mod`."""
+        """The same bias for FlexAttention, with no array of size queries × keys.
+
+        Args:
+            queries, keys, causal: As in `ALiBi.score_mod`.
+
+        Returns:
+            A function to pass as `flex_attention(..., score_mod=)`.
+        """
         return self.scheme.score_mod(self.weight, queries, keys, causal=causal)
 
     def extra_repr(self) -> str:

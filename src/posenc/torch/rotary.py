@@ -1,10 +1,11 @@
 """RoPE as a module."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from posenc import _checks
+from posenc._arrays import Same
 from posenc._errors import InvalidTypeError
 from posenc.schemes.rope import RoPE
 
@@ -30,9 +31,19 @@ class RotaryEmbedding(torch.nn.Module):
         self.scheme = dim_or_scheme if isinstance(dim_or_scheme, RoPE) else RoPE(dim_or_scheme)
         self.seq_axis = _checks.integer("seq_axis", seq_axis)
 
-    def forward(self, x: Any, positions: Any = None, *, start: Any = 0) -> Any:
-        """`x` is a tensor, or a tuple such as (q, k); see `RoPE.__call__`."""
+    def forward(self, x: Same, positions: Any = None, *, start: Any = 0) -> Same:
+        """Rotate queries or keys by their positions.
+
+        Args:
+            x, positions, start: As in a call of `RoPE`. x is a tensor, or a tuple such as (q, k).
+
+        Returns:
+            A tensor or a tuple, with the shapes, dtypes and device of x.
+        """
         return self.scheme(x, positions, start=start, seq_axis=self.seq_axis)
+
+    if TYPE_CHECKING:
+        __call__ = forward
 
     def _load_from_state_dict(
         self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any

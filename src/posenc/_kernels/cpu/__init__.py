@@ -210,14 +210,14 @@ def _autograd() -> Any:
 
 
 def _rotate_back(operation: int, dim: int, axis: int, description: Description, *rest: Any) -> Any:
-    *where, gradients = rest
+    positions, start, gradients = rest
     gradients = _with_rows(gradients)
-    done = apply_at(operation ^ _INVERSE, dim, axis, description, *where, gradients)
+    done = apply_at(operation ^ _INVERSE, dim, axis, description, positions, start, gradients)
     if done is not None:
         return done
     x, coordinates = gradients[0], description.columns.coordinates
     adapter, axis = adapter_of(x), axis % x.ndim
-    positions, start = token_positions(x, axis, *where, coordinates)
+    positions, start = token_positions(x, axis, positions, start, coordinates)
     cos, sin = adapter.halves(array.token_rows(description, gradients, axis, positions, start))
     return _rotate_back_by(operation, dim, axis, gradients, cos, sin)
 
