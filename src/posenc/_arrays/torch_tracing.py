@@ -23,10 +23,12 @@ def _literals(make: MakeConstants, *arguments: Any) -> tuple[Any, ...]:
 
 
 def _constant(value: Any) -> Any:
-    """Dynamo turns a scheme's number into a symbol once it has seen two values of it."""
+    """Dynamo turns a scheme's number into a symbol once it has seen two values of it.
+
+    Named tuples become plain ones, as it cannot pass those as constants.
+    """
     if isinstance(value, tuple):
-        items = [_constant(item) for item in value]
-        return tuple(items) if type(value) is tuple else type(value)(*items)
+        return tuple([_constant(item) for item in value])
     return guard_scalar(value) if isinstance(value, (int, float)) else value
 
 

@@ -11,12 +11,13 @@ radians, so their plain sum is good to 2^-30, a small part of float32's last pla
 
 import math
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
 from posenc._arrays import Adapter, Array, Floats
 from posenc._plan import Description, plan_of
-from posenc._plan.columns import indices_of
+from posenc._plan.columns import Columns, indices_of
 from posenc._plan.precise import TURN, precision
 
 _MANTISSA = {"float64": 53, "float32": 24}
@@ -45,13 +46,14 @@ def _split(limbs: Floats, shift: int, bits: int) -> tuple[Floats, Floats]:
     return head - np.rint(head), tail - carry
 
 
-def constants(description: Description, work: str, kind: str, heads: bool) -> tuple[Array, ...]:
-    """The arrays that `rows` needs, for positions of the dtype `kind`.
+def constants(fields: tuple[Any, ...], work: str, kind: str, heads: bool) -> tuple[Array, ...]:
+    """The arrays that `rows` needs, for the `fields` of a description and positions of the dtype `kind`.
 
     They are the digits' masks or scales, the matrix, the phase at zero, 2π in two parts, minus the
     lowest digit's weight, and the gain unless it is 1. With `heads`, the matrix and the phase are
     [heads in turns | tails in radians].
     """
+    description = Description(Columns(*fields[0]), *fields[1:])
     limbs = plan_of(description).limbs()
     pair, is_cos, coordinate = indices_of(description.columns)
     turns = limbs[::-1].sum(0)

@@ -1,7 +1,8 @@
 """Which sine or cosine fills each column of a row."""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ class Columns(NamedTuple):
     layout: str  # "interleaved" or "half" within each series; "rotary" is half across them all.
     cos_first: bool
     coordinates: int = 0  # The size of the positions' last axis; 0 where they have none.
-    pair_coordinates: bytes = b""  # The coordinate that each pair reads, if there are several.
+    axes: tuple[Any, ...] = ((), (), False)  # The arguments of `pair_coordinates`.
 
 
 class Indices(NamedTuple):
@@ -24,6 +25,14 @@ class Indices(NamedTuple):
     pair: NDArray[np.int32]  # (width,)
     is_cos: NDArray[np.bool_]  # (width,)
     coordinate: NDArray[np.uint8]  # (pairs + 1,)
+
+
+def pair_coordinates(sections: Sequence[int], reads: Sequence[int], in_turn: bool) -> list[int]:
+    """The coordinate of each pair, where section i has `sections[i]` pairs and reads `reads[i]`."""
+    n = len(sections)
+    if in_turn:
+        return [reads[i % n if i // n < sections[i % n] else 0] for i in range(sum(sections))]
+    return [reads[i] for i, size in enumerate(sections) for _ in range(size)]
 
 
 @functools.lru_cache(maxsize=64)
@@ -42,5 +51,5 @@ def indices_of(columns: Columns) -> Indices:
     return Indices(
         np.concatenate([*pairs, np.full(zeros, first, np.int32)])[: columns.width],
         np.concatenate([*is_cos, np.zeros(zeros, bool)])[: columns.width],
-        np.frombuffer(columns.pair_coordinates.ljust(first + 1, b"\0"), np.uint8),
+        np.frombuffer(bytes(pair_coordinates(*columns.axes)).ljust(first + 1, b"\0"), np.uint8),
     )

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from posenc import _checks
 from posenc._errors import InvalidValueError
+from posenc._plan.columns import pair_coordinates
 from posenc._value import Value
 
 Kind = Literal["axial", "chunked", "interleaved"]
@@ -62,18 +63,13 @@ class Axes(Value):
         """How many coordinates a position has."""
         return len(self.sections) if self.coordinates is None else max(self.coordinates) + 1
 
-    def _pair_coordinates(self) -> list[int]:
-        n = len(self.sections)
-        if self.kind == "interleaved":
-            pairs = range(sum(self.sections))
-            sections = [i % n if i // n < self.sections[i % n] else 0 for i in pairs]
-        else:
-            sections = [i for i, size in enumerate(self.sections) for _ in range(size)]
-        return sections if self.coordinates is None else [self.coordinates[i] for i in sections]
-
-    def _describe(self) -> tuple[int, bytes]:
+    def _describe(self) -> tuple[int, tuple[Any, ...]]:
         """The last two fields of `Columns`."""
-        return self._count(), bytes(self._pair_coordinates())
+        reads = self.coordinates or tuple(range(len(self.sections)))
+        return self._count(), (self.sections, reads, self.kind == "interleaved")
+
+    def _pair_coordinates(self) -> list[int]:
+        return pair_coordinates(*self._describe()[1])
 
     def _series_sizes(self) -> Sequence[int]:
         """The sizes of the runs of pairs whose frequencies start again from 1."""
