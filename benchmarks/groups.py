@@ -20,6 +20,10 @@ COMPARISONS = {
     "decoding": "rotary.decoding",
     "training": "rotary.training",
     "compiled": "compiled.cases",
+    "small-sines": "inputs.small_sines",
+    "one-token": "inputs.one_token",
+    "dynamic-ntk": "inputs.dynamic_ntk",
+    "bias-positions": "inputs.bias_positions",
 }
 # Modules whose `measure()` returns its own results. These run on the CPU.
 MEASUREMENTS = ["memory", "generation", "explorer", "import_time", "rounding"]

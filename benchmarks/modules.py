@@ -19,9 +19,9 @@ class Cached(torch.nn.Module):
 
 
 def forward(device: str) -> Cases:
-    ours, cached = posenc.torch.PositionalEncoding(512), Cached(512).to(device)
-    for shape, start in [((1, 1, 512), 1000), ((32, 128, 512), 0), ((8, 2048, 512), 0)]:
-        x = torch.randn(shape, device=device)
+    for shape in [(1, 1, 512), (16, 300, 256), (32, 128, 512), (8, 2048, 512)]:
+        ours, cached = posenc.torch.PositionalEncoding(shape[-1]), Cached(shape[-1]).to(device)
+        x, start = torch.randn(shape, device=device), 1000 if shape[1] == 1 else 0
         contenders = {
             "posenc": partial(ours, x, start=start),
             "cached buffer": partial(cached, x, start=start),

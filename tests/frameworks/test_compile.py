@@ -173,3 +173,16 @@ def test_inductor_computes_each_sine_once_for_all_heads(compile_):
     (nest,) = [nest for nest in code.split("\n    {\n") if re.search(r"\bsin\(", nest)]
     sizes = re.findall(r"x\d+<static_cast<int64_t>\((\d+)L+\); x\d", nest)
     assert np.prod([int(size) for size in sizes]) == 5 * 64
+
+
+@pytest.mark.parametrize("library", [np, torch], ids=["numpy", "torch"])
+@pytest.mark.parametrize("dtype", ["int64", "uint32"])
+def test_positions_in_numpy_or_unsigned(compile_, library, dtype):
+    x, tensor = tokens(5)
+    positions = library.asarray(np.arange(2**31, 2**31 + 5).astype(dtype))
+    rope = posenc.RoPE(e.WIDTH)
+    check_rope(compile_(rope.__call__, backend="inductor")(tensor, positions), x, 2**31)
+    module = posenc.torch.PositionalEncoding(e.WIDTH, max_len=2**31 + 5)
+    torch.testing.assert_close(compile_(module)(tensor, positions), module(tensor, positions))
+    with pytest.raises(ValueError, match="position 2147483652 is past max_len=9"):
+        posenc.torch.PositionalEncoding(e.WIDTH, max_len=9)(tensor, positions)

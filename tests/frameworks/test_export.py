@@ -86,6 +86,26 @@ def test_onnx_runtime(exported, tmp_path):
 
 
 @pytest.mark.parametrize("strict", [False, True])
+def test_onnx_without_float64_or_bitwise_operations(monkeypatch, tmp_path, strict):
+    pytest.importorskip("onnxscript")
+    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    monkeypatch.setenv("POSENC_EXPORT_FLOAT32", "1")
+    module, path = RotaryEmbedding(e.WIDTH), tmp_path / "model.onnx"
+    program = torch.export.export(module, EXAMPLE[:2], dynamic_shapes=SHAPES[:2], strict=strict)
+    torch.onnx.export(program, f=path, dynamo=True, verbose=False)
+    graph = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
+    types = {value.type.tensor_type.elem_type for value in graph.value_info}
+    assert onnx.TensorProto.FLOAT in types
+    assert onnx.TensorProto.DOUBLE not in types | {t.data_type for t in graph.initializer}
+    assert not [node.op_type for node in graph.node if node.op_type.startswith("Bit")]
+    session = runtime.InferenceSession(path)
+    for length, start in [(3, -4), (40, 100_000), (40, 2**40)]:
+        x, positions, _ = inputs(length, start)
+        (result,) = session.run(None, {"x": x, "positions": positions})
+        e.check({"rope": result}, {"rope": e.rotated(x, *e.cos_sin(positions))})
+
+
+@pytest.mark.parametrize("strict", [False, True])
 @pytest.mark.parametrize(
     "scaling",
     [DynamicNTK(2, original_length=8), LongRoPE([1] * 4, [3] * 4, original_length=8)],

@@ -54,21 +54,8 @@ def resize_table(
     new = _sizes("size", (size,) if _checks.is_integer(size) else size)
     prefix = _checks.integer("prefix", prefix, 0, weights.shape[-2] - 1)
     old = _old_grid(grid, len(new), weights.shape[-2], prefix)
-    side = math.isqrt(old[0])
-    if (
-        grid is None
-        and len(new) == 1
-        and prefix
-        and side > 3
-        and side**2 == old[0]
-        and (_is_square(new[0]) or _is_square(new[0] - prefix))
-    ):
-        warnings.warn(
-            f"the {old[0]} rows after the prefix look like a grid of {side} × {side}, but "
-            f"size={size} resizes them as one line. For an image, give the new grid as `size`, "
-            f"such as (24, 24); for a sequence, pass grid=({old[0]},)",
-            stacklevel=2,
-        )
+    if grid is None and len(new) == 1:
+        _warn_if_image(old[0], new[0], prefix)
     mode = mode if mode is not None else "linear" if len(new) == 1 else "bicubic"
     cubic = _checks.choice("mode", mode, ("linear", "bicubic")) == "bicubic"
     align_corners = _checks.flag("align_corners", align_corners)
@@ -89,8 +76,18 @@ def resize_table(
     return adapter.concat([weights[..., :prefix, :], rows], -2)  # type: ignore[no-any-return]
 
 
-def _is_square(count: int) -> bool:
-    return count > 0 and math.isqrt(count) ** 2 == count
+def _warn_if_image(cells: int, size: int, prefix: int) -> None:
+    side = math.isqrt(cells)
+    # Text models have 1,024 or 4,096 rows, after no prefix or an offset of two.
+    is_text = cells.bit_count() == 1 and prefix != 1
+    to_square = any(math.isqrt(abs(n)) ** 2 == n for n in (size, size - prefix))
+    if side > 3 and side**2 == cells and to_square and not is_text:
+        warnings.warn(
+            f"the table's {cells} positions look like a grid of {side} × {side}, but size={size} "
+            "resizes them as one line. For an image, give the new grid as `size`, such as "
+            f"(24, 24); for a sequence, pass grid=({cells},)",
+            stacklevel=3,
+        )
 
 
 def _sizes(name: str, shape: object) -> tuple[int, ...]:

@@ -76,11 +76,7 @@ class T5Buckets(Scheme):
         table, causal = self._check_weights(weights), _checks.flag("causal", causal)
         adapter = adapter_of(table)
         for positions in (queries, keys):
-            if (
-                positions is not None
-                and not _checks.is_integer(positions)
-                and not adapter.is_tracing()
-            ):
+            if not (positions is None or _checks.is_integer(positions) or adapter.is_tracing()):
                 _check_integers(as_array("positions", positions))
         dtype = adapter.dtype_name(table)
         table = for_lookup(replicate_for(adapter, replicate_for(adapter, table, queries), keys))

@@ -7,23 +7,26 @@ import torch
 from torch import Tensor
 
 
+def _start(start: Any) -> Tensor:
+    if isinstance(start, int):
+        return torch.tensor(start)
+    if isinstance(start, Tensor):
+        return start
+    raise TypeError("start must be an integer or a tensor")
+
+
 def positions_in_script(
     x: Tensor, positions: Any, start: Any, batch_first: bool, coordinates: int
 ) -> Tensor:
     """Float64 positions of shape (length, coordinates or 1), or with a batch axis before that."""
     length = x.shape[-2 if batch_first else 0]
-    if isinstance(start, int):
-        first = torch.full([], start, dtype=torch.float64, device=x.device)
-    elif isinstance(start, Tensor):
-        first = start.to(x.device, torch.float64)
-    else:
-        raise TypeError("start must be an integer or a tensor")
+    first = _start(start).to(x.device, torch.float64)
     if isinstance(positions, Tensor):
         if bool(first.any()):
             raise ValueError("both positions and start were given; pass only one")
         at = positions.to(x.device, torch.float64)
         at = at if coordinates > 0 else at[..., None]
-    elif positions is None and coordinates == 0:
+    elif coordinates == 0 and torch.jit.isinstance(positions, Tensor | None):  # type: ignore
         at = (first[..., None] + torch.arange(length, device=x.device))[..., None]
     else:
         raise TypeError("a scripted PositionalEncoding needs these positions as a tensor")

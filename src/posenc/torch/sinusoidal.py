@@ -72,7 +72,7 @@ class PositionalEncoding(torch.nn.Module):
         Returns:
             A tensor with the shape, dtype and device of x.
         """
-        if torch.jit.is_scripting():  # type: ignore[attr-defined,no-untyped-call]
+        if torch.jit.is_scripting():  # type: ignore
             at = positions_in_script(
                 x, positions, start, self.batch_first, self._script_coordinates
             )
@@ -100,6 +100,8 @@ class PositionalEncoding(torch.nn.Module):
     def _guard(self, length: int, positions: Any, start: Any, max_len: int) -> None:
         if positions is None and _checks.is_integer(start):
             last = start + length - 1
+        elif torch.compiler.is_compiling():
+            return
         else:
             given = as_array("positions", start if positions is None else positions)
             if not adapter_of(given).is_on_cpu(given) or 0 in given.shape:

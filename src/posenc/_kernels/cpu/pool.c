@@ -57,7 +57,7 @@ static void share_out(Work *work, Task task, const void *job, Size items, int th
 static void drain(Work *work, int thread) {
     /* torch.set_flush_denormal affects some threads only, and results must not depend on which. */
     volatile float subnormal = 0x1p-149f;
-    const int flushes = subnormal == 0;
+    volatile int flushes = subnormal == 0; /* or it would be tested again once it is switched off */
     fenv_t settings;
     if (flushes && !fegetenv(&settings)) fesetenv(FE_DFL_ENV);
     for (int i = 0; i < work->threads; i++) {
