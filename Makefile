@@ -32,6 +32,7 @@ lint: setup
 	$(DEV)/ruff format --check
 	$(DEV)/lint-imports --no-cache --no-logo
 	$(DEV)/mypy
+	$(DEV)/mypy --config-file tests/typing/mypy.ini
 
 format: setup
 	$(DEV)/ruff check --fix-only

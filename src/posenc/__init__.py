@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from posenc import hf as hf
     from posenc import torch as torch
     from posenc.analysis.identify import identify
-    from posenc.checkpoints.configs.read import read_config
+    from posenc.checkpoints.read import read_config
 
 __version__ = "0.1.0"
 
@@ -50,7 +50,7 @@ __all__ = [
 _LAZY_MODULES = ("figures", "hf", "torch")
 _LAZY_NAMES = {
     "identify": "posenc.analysis.identify",
-    "read_config": "posenc.checkpoints.configs.read",
+    "read_config": "posenc.checkpoints.read",
 }
 
 if not TYPE_CHECKING:

@@ -1,9 +1,6 @@
-"""The published sinusoidal conventions, by name.
+"""The published sinusoidal conventions, by name, as in `whisper(384)` or `adm(256, scale=1000)`."""
 
-Each function takes the width and returns a `Sinusoidal`. Keywords override its settings, as in
-`adm(256, scale=1000)`.
-"""
-
+import inspect
 from typing import Any
 
 from posenc import _checks
@@ -91,6 +88,16 @@ def video(dim: int, **overrides: Any) -> Sinusoidal:
 
 # In the order above: where two presets are equal, `identify` names the first.
 _BY_NAME = {name: preset for name, preset in globals().copy().items() if name in __all__}
+for _preset in _BY_NAME.values():
+    _preset.__doc__ = f"""{inspect.getdoc(_preset)}
+
+Args:
+    dim: The width of a row.
+    overrides: Any settings of `Sinusoidal`, in place of the preset's.
+
+Returns:
+    The `Sinusoidal`.
+"""
 
 
 def _make(dim: int, overrides: dict[str, Any], **settings: Any) -> Sinusoidal:

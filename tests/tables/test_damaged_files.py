@@ -12,8 +12,8 @@ from tables.handmade import table
 
 import posenc
 from posenc.checkpoints.source import resolve
-from posenc.checkpoints.tables.read import find_tables, is_table_source
 from posenc.checkpoints.tables.safetensors import list_safetensors
+from posenc.checkpoints.tensors import find_tables, is_table_source
 
 safetensors = pytest.importorskip("safetensors.numpy")
 

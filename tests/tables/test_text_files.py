@@ -10,7 +10,7 @@ from tables.handmade import learned, table
 
 import posenc
 from posenc.checkpoints.source import resolve
-from posenc.checkpoints.tables.read import find_tables
+from posenc.checkpoints.tensors import find_tables
 
 CELLS = [[f"{value:.6f}" for value in row] for row in table(6, 4)]
 VALUES = np.array(CELLS, dtype=float)

@@ -44,8 +44,8 @@ class Plan(NamedTuple):
     def limbs(self) -> NDArray[np.float64]:
         """An array (size, pairs + 1) whose columns sum to the frequencies, largest part first."""
         words = np.frombuffer(self.words, "<u4").reshape(-1, self.size) * self.sign
-        with np.errstate(under="ignore"):
-            return np.ldexp(words, self.exponent + 32 * np.arange(self.size, dtype="i"))[:, ::-1].T
+        exponents = self.exponent + 32 * np.arange(self.size, dtype=np.int32)
+        return np.flipud(np.ldexp(words, exponents).T)
 
     def radians(self) -> NDArray[np.float64]:
         """The frequencies in radians per position, correctly rounded."""

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from posenc import _checks
 from posenc._errors import InvalidValueError
 from posenc.analysis.identify import identify
-from posenc.checkpoints.configs.read import read_config
 from posenc.checkpoints.model import ModelPositions
+from posenc.checkpoints.read import read_config
 from posenc.checkpoints.source import resolve
-from posenc.checkpoints.tables.read import find_tables, is_table_source
+from posenc.checkpoints.tensors import find_tables, is_table_source
 from posenc.schemes.base import Scheme
 
 

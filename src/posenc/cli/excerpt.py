@@ -28,7 +28,6 @@ def excerpt(table: LazyTable, width: int) -> list[str]:
     indices = _ends(table.count, _ROWS)
     cells = table.cells([index for index in indices if index is not None])
     labels = [",".join(map(str, position)) for position in (cells + table.start).tolist()]
-    rows = table.rows(cells)
     style = "z.4f" if 0.1 <= abs(table.scheme.gain) < 1e4 else ".3e"
 
     left = max(len(label) for label in ["position", *labels])
@@ -39,7 +38,8 @@ def excerpt(table: LazyTable, width: int) -> list[str]:
         return label.rjust(left) + "".join(text.rjust(each) for text in texts)
 
     lines = [line("position", [_GAP if j is None else str(j) for j in columns])]
-    for label, row in zip(labels, rows, strict=True):
+    for label, cell in zip(labels, cells, strict=True):
+        (row,) = table.rows(cell[None])
         lines.append(line(label, [_GAP if j is None else f"{row[j]:{style}}" for j in columns]))
     if None in indices:
         lines.insert(1 + indices.index(None), line(_GAP, []))

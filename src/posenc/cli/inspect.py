@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from posenc.analysis.model_report import model_report
-from posenc.checkpoints.configs.read import read_config
+from posenc.checkpoints.read import read_config
 from posenc.checkpoints.source import resolve
-from posenc.checkpoints.tables.read import is_table_source
+from posenc.checkpoints.tensors import is_table_source
 from posenc.cli import inspect_table
 from posenc.cli.output import JsonFlag, print_json, print_line, runs_of
 from posenc.schemes.base import Scheme

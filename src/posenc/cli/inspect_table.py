@@ -6,8 +6,8 @@ from typing import Any
 from posenc._value import to_dict
 from posenc.analysis.identify import Match, identify
 from posenc.checkpoints.source import Source
-from posenc.checkpoints.tables.read import find_tables
 from posenc.checkpoints.tables.tensor import Tensor
+from posenc.checkpoints.tensors import find_tables
 from posenc.cli.output import print_json, print_line
 from posenc.schemes.base import describe_wavelengths
 

@@ -8,10 +8,10 @@ import numpy as np
 from posenc import _checks
 from posenc._errors import InvalidTypeError, InvalidValueError
 from posenc._extras import require
-from posenc.checkpoints.configs.read import read_config
 from posenc.checkpoints.configs.rope import TRADITIONAL
 from posenc.checkpoints.extension.releases import as_installed
 from posenc.checkpoints.extension.rotary import is_rope
+from posenc.checkpoints.read import read_config
 from posenc.hf import _swap
 from posenc.schemes.rope import RoPE
 

@@ -8,11 +8,11 @@ from posenc import presets
 from posenc._errors import InvalidValueError
 from posenc.analysis.identify import Match, identify
 from posenc.analysis.identify.rows import Rows, as_rows
-from posenc.checkpoints.configs.read import read_config
 from posenc.checkpoints.model import ModelPositions
+from posenc.checkpoints.read import read_config
 from posenc.checkpoints.source import resolve
-from posenc.checkpoints.tables.read import find_tables, is_table_source, list_tensors
 from posenc.checkpoints.tables.tensor import Tensor
+from posenc.checkpoints.tensors import find_tables, is_table_source, list_tensors
 from posenc.schemes.base import Scheme
 from posenc.schemes.learned import Learned
 from posenc.schemes.sinusoidal import Sinusoidal

@@ -11,7 +11,7 @@ from posenc._files import is_inside
 from posenc._staging import PREFIX
 from posenc.checkpoints.source import CONFIG, Source
 from posenc.checkpoints.tables.formats import INDEX, WEIGHTS
-from posenc.checkpoints.tables.read import shards
+from posenc.checkpoints.tensors import shards
 from posenc.checkpoints.text import read_json
 
 _NOT_THE_MODEL = re.compile(rf"\.(git|hg|svn|cache)|{re.escape(PREFIX)}.*\.(lock|partial)")

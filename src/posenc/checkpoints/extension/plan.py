@@ -9,7 +9,6 @@ from typing import Any
 from posenc import _checks
 from posenc._errors import InvalidValueError, PosencError
 from posenc.checkpoints.configs.load import load_config
-from posenc.checkpoints.configs.read import read_config
 from posenc.checkpoints.configs.rope_axes import GRIDS
 from posenc.checkpoints.configs.rope_scaling import LENGTH
 from posenc.checkpoints.extension import rotary
@@ -20,6 +19,7 @@ from posenc.checkpoints.extension.rotary import is_rope
 from posenc.checkpoints.extension.section import TextSection, text_section
 from posenc.checkpoints.extension.tables import TableGrowth, is_learned_table, is_table
 from posenc.checkpoints.model import ModelPositions
+from posenc.checkpoints.read import read_config
 from posenc.checkpoints.source import Source, resolve
 from posenc.schemes.base import Scheme
 

@@ -15,8 +15,8 @@ from posenc.checkpoints.extension.plan import Extension
 from posenc.checkpoints.extension.tables import find_growth, holds_ids
 from posenc.checkpoints.source import resolve
 from posenc.checkpoints.tables.formats import is_index
-from posenc.checkpoints.tables.read import list_tensors
 from posenc.checkpoints.tables.tensor import Tensor, file_reader
+from posenc.checkpoints.tensors import list_tensors
 from posenc.checkpoints.text import read_json
 
 _CHUNK_BYTES = 2**22

@@ -25,6 +25,7 @@ TABLE = "table"
 
 _SAFETENSORS_DTYPES = {"float64": "F64", "float32": "F32", "float16": "F16", "bfloat16": "BF16"}
 _SHORTEST_TEXT = len("0.0,")
+_VALUES_AT_ONCE = 2**14
 
 
 def write_table(path: str | os.PathLike[str], description: Description, blocks: Blocks) -> int:
@@ -77,13 +78,16 @@ def _little_endian(block: NDArray[Any], dtype: str) -> bytes:
     return block.astype(f"<f{FLOATS[dtype]}", copy=False).tobytes()
 
 
-def _lines(blocks: Blocks) -> Iterator[str]:
+def _line(before: str, row: NDArray[Any], after: str) -> Iterator[bytes]:
     """Each value as the shortest decimal that a reader of float64 gets back exactly."""
-    return (",".join(map(repr, row)) for block in blocks for row in block.tolist())
+    for first in range(0, len(row), _VALUES_AT_ONCE):
+        values = ",".join(map(repr, row[first : first + _VALUES_AT_ONCE].tolist()))
+        yield f"{',' if first else before}{values}".encode()
+    yield after.encode()
 
 
 def _csv(description: Description, blocks: Blocks) -> Iterator[bytes]:
-    return (f"{line}\n".encode() for line in _lines(blocks))
+    return (text for block in blocks for row in block for text in _line("", row, "\n"))
 
 
 def json_chunks(description: Description, blocks: Blocks) -> Iterator[bytes]:
@@ -92,10 +96,10 @@ def json_chunks(description: Description, blocks: Blocks) -> Iterator[bytes]:
     size = description["shape"][:-1]
     # The rows in one list, at each level between the outermost list and a row.
     spans = [math.prod(size[axis:]) for axis in range(1, len(size))]
-    for index, line in enumerate(_lines(blocks)):
+    for index, row in enumerate(row for block in blocks for row in block):
         opens = "[" * sum(index % span == 0 for span in spans)
         closes = "]" * sum((index + 1) % span == 0 for span in spans)
-        yield f"{',' * bool(index)}\n{opens}[{line}]{closes}".encode()
+        yield from _line(f"{',' * bool(index)}\n{opens}[", row, f"]{closes}")
     yield b"\n]}\n"
 
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 
 from posenc import _checks
 from posenc._errors import InvalidValueError, PosencError
-from posenc.checkpoints.configs.read import read_config
 from posenc.checkpoints.extension.engines import llama_cpp, vllm
 from posenc.checkpoints.extension.engines.differences import (
     Differences,
@@ -20,6 +19,7 @@ from posenc.checkpoints.extension.engines.rules import load_rules, model_name
 from posenc.checkpoints.extension.plan import Extension
 from posenc.checkpoints.extension.rotary import is_rope
 from posenc.checkpoints.extension.section import text_section
+from posenc.checkpoints.read import read_config
 
 TRANSFORMERS = "transformers"
 # The config is adapted to llama.cpp first. vLLM can then be given its length in a key that
