@@ -25,6 +25,12 @@ def cases() -> Iterator[tuple[str, Callable]]:
     for length in LENGTHS:
         qk = tuple(np.ones((1, heads, length, 128), np.float32) for heads in (32, 8))
         yield f"RoPE, L = {length:,}", partial(posenc.RoPE(128), qk)
+    positions, weights = np.arange(2048), np.ones((32, 8), np.float32)
+    yield "ALiBi from 2,048 positions", lambda: [posenc.ALiBi(8).bias(positions)]
+    yield "ALiBi from fractional positions", lambda: [posenc.ALiBi(8).bias(positions / 8)]
+    yield "T5 from 2,048 positions", lambda: [posenc.T5Buckets().bias(weights, positions)]
+    distances = np.arange(200_000)
+    yield "`similarity` of 200,000 at width 512", lambda: [posenc.Sinusoidal(512).similarity(distances)]
 
 
 def measure() -> dict:

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from string import Template
 
-from benchmarks.goals import FLOORS, GOALS, PEERS, speedup
+from benchmarks.goals import GOALS, PEERS, speedup
 from benchmarks.groups import MEASUREMENTS
 from posenc._kernels import cpu
 
@@ -58,13 +58,18 @@ def limited(results: dict) -> str:
 def goals(results: dict) -> str:
     rows = []
     for goal in GOALS:
-        if goal.group in results and (ratios := goal.ratios(results)):
-            span = " to ".join(dict.fromkeys(map(number, (min(ratios), max(ratios)))))
-            kind = "time" if goal.against in FLOORS else "speed"
-            verdicts = [goal.verdict(bound, results) for bound in (goal.target, goal.aim)]
-            against = "a row at 10" if goal.against == "at 10" else goal.against
-            rows.append([goal.work, f"{kind} over {against}", f"{span}×", *verdicts])
-    return markdown(["Work", "Ratio", "Measured", "Target", "Aim"], rows, "---")
+        if goal.group in results and (values := goal.values(results)):
+            span = " to ".join(dict.fromkeys(map(number, (min(values), max(values)))))
+            rows.append([goal.work, goal.measure, span, goal.verdict(results)])
+    return markdown(["Work", "Measure", "Measured", "Target"], rows, "---")
+
+
+def commands(cases: dict) -> str:
+    rows = []
+    for command, case in cases.items():
+        sizes = [f"{case[key] / 1e6:,.0f}" if case[key] else "" for key in ("peak", "output")]
+        rows.append([f"`posenc {command}`", f"{case['seconds']:.1f}", *sizes])
+    return markdown(["", "CPU time, s", "peak memory, MB", "file written, MB"], rows)
 
 
 def memory(cases: dict) -> str:
@@ -111,6 +116,7 @@ def page(results: dict) -> str:
         goals=goals(results),
         limited=limited(results),
         memory=memory(results["memory"]),
+        commands=commands(results["commands"]),
         generation=generation(results["generation"]),
         redraw=number(results["explorer"]["redraw_ms"]),
         imported=number(results["import_time"]["posenc_ms"]),

@@ -84,4 +84,4 @@ def positions(device: str) -> Cases:
 
 def far_row(device: str) -> Cases:
     row = partial(posenc.Sinusoidal(512).table, 1, like=torch.empty(0, device=device))
-    yield "one row of 512", {"posenc": partial(row, start=10**12), "at 10": partial(row, start=10)}
+    yield "one row of 512", {"posenc": partial(row, start=10**12), "usual": partial(row, start=10)}
