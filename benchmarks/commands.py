@@ -48,14 +48,20 @@ def write_gguf(path: Path) -> None:
 def run(command: str, folder: str) -> dict:
     environment = os.environ | {"POSENC_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
     arguments = [sys.executable, "-m", "posenc", *command.split()]
-    with subprocess.Popen(arguments, cwd=folder, env=environment, stdout=subprocess.DEVNULL) as child:
+    with subprocess.Popen(
+        arguments, cwd=folder, env=environment, stdout=subprocess.DEVNULL
+    ) as child:
         _, status, usage = os.wait4(child.pid, 0)
     # `diff` exits with 1 when it finds a difference.
     if os.waitstatus_to_exitcode(status) != command.startswith("diff"):
         raise RuntimeError(f"posenc {command} failed")
     output = Path(folder, command.partition(" -o ")[2])
     size = output.stat().st_size if output.is_file() else 0
-    return {"seconds": usage.ru_utime + usage.ru_stime, "peak": 1024 * usage.ru_maxrss, "output": size}
+    return {
+        "seconds": usage.ru_utime + usage.ru_stime,
+        "peak": 1024 * usage.ru_maxrss,
+        "output": size,
+    }
 
 
 def measure() -> dict:

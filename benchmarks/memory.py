@@ -30,7 +30,10 @@ def cases() -> Iterator[tuple[str, Callable]]:
     yield "ALiBi from fractional positions", lambda: [posenc.ALiBi(8).bias(positions / 8)]
     yield "T5 from 2,048 positions", lambda: [posenc.T5Buckets().bias(weights, positions)]
     distances = np.arange(200_000)
-    yield "`similarity` of 200,000 at width 512", lambda: [posenc.Sinusoidal(512).similarity(distances)]
+    yield (
+        "`similarity` of 200,000 at width 512",
+        lambda: [posenc.Sinusoidal(512).similarity(distances)],
+    )
 
 
 def measure() -> dict:

@@ -142,13 +142,19 @@ class Adapter:
         result = np.empty(shape, self.dtype(dtype))
         return self.describe(result), result
 
-    def describe_pair(self, x: Any, out: Any) -> tuple[Any, Any, Array]:
-        """The descriptions of x and of `out`, or of a new array like x, and then that array."""
-        read = self.describe(x)
-        if out is None and read is not None:
+    def describe_fresh(self, xs: Sequence[Any]) -> Any:
+        """Descriptions of `xs` and of new arrays like them, those, and if gradients are needed."""
+        read = [self.describe(x) for x in xs]
+        for x, description in zip(xs, read, strict=True):
+            if description is None:
+                return None
             check_fits(x.shape, x.itemsize)
-            out = np.empty_like(x, subok=False)
-        return read, self.describe(out), out
+        results = [np.empty_like(x, subok=False) for x in xs]
+        return read, [self.describe(result) for result in results], results, False
+
+    def describe_outs(self, xs: Sequence[Any], outs: Sequence[Any]) -> Any:
+        """The same for the caller's own outputs. Both give None for arrays that will not do."""
+        return [self.describe(x) for x in xs], [self.describe(out) for out in outs], outs, False
 
     def threads(self, limit: int) -> tuple[int, int]:
         """How many threads the kernel may use, and 1 if it is to borrow those of `openmp`."""

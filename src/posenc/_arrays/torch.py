@@ -216,20 +216,27 @@ class Torch(Adapter):
         result = torch.empty(shape, dtype=_DTYPES[dtype], device=_CPU)
         return (result.data_ptr(), shape, None, _CODES[result.dtype]), result
 
-    def describe_pair(self, x: Any, out: Any) -> tuple[Any, Any, Array]:
-        read = _describe(x)
-        if read is None or (out is not None and type(out) not in _PLAIN):
-            return None, None, None
-        if out is not None:
-            read_only = out.is_inference() and not torch.is_inference_mode_enabled()
-            if read_only or self.needs_gradient(x, out):
-                return None, None, None
-            return read, read if out is x else _describe(out), out
-        _, shape, strides, code = read
-        if strides is not None:  # An expanded tensor can be far larger than its memory.
-            check_fits(shape, x.itemsize)
-        out = torch.empty_like(x)
-        return read, (out.data_ptr(), shape, strides and out.stride(), code), out
+    def describe_fresh(self, xs: Sequence[Any]) -> Any:
+        read, written, results, tracked = [], [], [], False
+        for x in xs:
+            if (description := _describe(x)) is None:
+                return None
+            _, shape, strides, code = description
+            if strides is not None:  # An expanded tensor can be far larger than its memory.
+                check_fits(shape, x.itemsize)
+            result = torch.empty_like(x)
+            read.append(description)
+            written.append((result.data_ptr(), shape, strides and result.stride(), code))
+            results.append(result)
+            tracked = tracked or x.requires_grad
+        return read, written, results, tracked and torch.is_grad_enabled()
+
+    def describe_outs(self, xs: Sequence[Any], outs: Sequence[Any]) -> Any:
+        if any(type(array) not in _PLAIN for array in (*xs, *outs)):
+            return None
+        if any(out.is_inference() for out in outs) and not torch.is_inference_mode_enabled():
+            return None
+        return super().describe_outs(xs, outs)
 
     def threads(self, limit: int) -> tuple[int, int]:
         own = torch.get_num_threads()

@@ -49,7 +49,7 @@ def rows(
 
 def add(description: Description, x: Array, axis: int, positions: Array, start: int) -> Array:
     """x plus the row of each position along `axis`."""
-    done = _try_cpu(cpu.apply_at, cpu.ADD, [x], None, axis, description, positions, start)
+    done = _try_cpu(cpu.ADD, [x], None, axis, (description, positions, start))
     if done:
         return done[0]
     return array.add(x, array.token_rows(description, [x], axis, positions, start), axis)
@@ -66,7 +66,7 @@ def rotate(
 ) -> Sequence[Array]:
     """Rotate each x by its positions. A row of `description` is all cosines, then all sines."""
     adapter, operation = adapter_of(xs[0]), cpu.HALF + interleaved
-    done = _try_cpu(cpu.apply_at, operation, xs, outs, axis, description, positions, start)
+    done = _try_cpu(operation, xs, outs, axis, (description, positions, start))
     if done:
         return done
     cos, sin = adapter.halves(array.token_rows(description, xs, axis, positions, start))
@@ -83,16 +83,14 @@ def rotate_by(
 ) -> Sequence[Array]:
     """Rotate each x by given cosines and sines."""
     adapter, operation = adapter_of(xs[0]), cpu.HALF + interleaved
-    done = _try_cpu(cpu.apply_by, operation, xs, outs, axis, cos.shape[-1], cos, sin)
+    done = _try_cpu(operation, xs, outs, axis, (cos.shape[-1], cos, sin))
     if done:
         return done
     cos, sin = (array.shard_as_tokens(angles, xs[0], axis, 1) for angles in (cos, sin))
     return _assign(adapter, outs, array.rotate(interleaved, xs, cos, sin, axis))
 
 
-def _try_cpu(
-    job: Any, operation: int, xs: Any, outs: Any, axis: int, *table: Any
-) -> Sequence[Array] | None:
+def _try_cpu(operation: int, xs: Any, outs: Any, axis: int, table: Any) -> Sequence[Array] | None:
     """Run the C kernel, on copies where it does not read the arrays as they are."""
     for x in xs if outs is None else ():
         if adapter_of(x).is_on_cpu(x):
@@ -100,11 +98,11 @@ def _try_cpu(
     adapter = cpu.adapter_for(xs[0])
     if adapter is None:
         return None
-    if job is cpu.apply_at:
+    if isinstance(table[0], Description):
         table = table[0], _for_cpu(table[1]), table[2]
     else:
         table = table[0], *(adapter_of(angles).contiguous(angles) for angles in table[1:])
-    run = functools.partial(job, operation, xs[0].shape[-1], axis, *table)
+    run = functools.partial(cpu.apply, operation, xs[0].shape[-1], axis, table)
     done: Sequence[Array] | None = run(tuple(xs), outs and tuple(outs), True)
     if done is not None:
         return done

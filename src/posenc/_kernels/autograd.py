@@ -23,10 +23,10 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
         given = tuple(gradient for gradient in gradients if gradient is not None)
-        results = iter(ctx.transpose(given, *ctx.saved_tensors) if given else ())
+        results = iter(ctx.transpose(*ctx.saved_tensors, given) if given else ())
         return None, *(None if gradient is None else next(results) for gradient in gradients)
 
 
 def attach(xs: Any, results: Any, transpose: Any, saved: Any = ()) -> Any:
-    """Tie each result to its x. `transpose(gradients, *saved)` gives the gradients of the xs."""
+    """Tie each result to its x. `transpose(*saved, gradients)` gives the gradients of the xs."""
     return _Linear.apply([results, transpose, saved], *xs)

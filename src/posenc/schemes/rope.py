@@ -97,12 +97,14 @@ class RoPE(Periodic):
         Returns:
             An array or a tuple, with the shapes, dtypes and device of x.
         """
-        self._check_grid(positions)
-        done: Any = None
-        if not self._needs_length:
-            operation = cpu.HALF if self.layout == "half" else cpu.INTERLEAVED
-            table = self._description, positions, start
-            done = cpu.apply_at(operation, self.dim, seq_axis, *table, x, out)
+        if self._axes is not None:
+            self._check_grid(positions)
+        description: Any = self._description
+        if self.scaling is not None and self._needs_length:
+            length = cpu.length_of(x, seq_axis, positions, start)
+            description = length and self._describe(description.columns, length)
+        operation, table = cpu.HALF + (self.layout != "half"), (description, positions, start)
+        done = cpu.apply(operation, self.dim, seq_axis, table, x, out) if description else None
         if done is None:
             done = self._rotate_checked(x, positions, start, seq_axis, out)
         return done  # type: ignore[no-any-return]
@@ -166,9 +168,7 @@ class RoPE(Periodic):
             An array or a tuple, with the shapes, dtypes and device of x.
         """
         interleaved, pairs = self.layout == "interleaved", self._description.columns.width // 2
-        done: Any = cpu.apply_by(
-            cpu.HALF + interleaved, self.dim, seq_axis, pairs, cos, sin, x, out
-        )
+        done = cpu.apply(cpu.HALF + interleaved, self.dim, seq_axis, (pairs, cos, sin), x, out)
         if done is None:
             adapter, xs, axis = self._inputs(x, seq_axis)
             angles = _check_angles(cos, sin, pairs, xs, axis)

@@ -184,9 +184,10 @@ class Sinusoidal(Periodic):
         Returns:
             The sum, with the shape, dtype and device of x.
         """
-        self._check_grid(positions)
+        if self._axes is not None:
+            self._check_grid(positions)
         description = self._description
-        done: Array = cpu.apply_at(cpu.ADD, self.dim, seq_axis, description, positions, start, (x,))
+        done = cpu.apply(cpu.ADD, self.dim, seq_axis, (description, positions, start), (x,))
         if done is None:
             y = arrays.as_array("x", x)
             axis, coordinates = (

@@ -102,63 +102,56 @@ def rows_into(adapter: Adapter, description: Description, at: Any, out: Array) -
     return done
 
 
-def apply_at(
-    operation: int,
-    dim: int,
-    axis: Any,
-    description: Description,
-    positions: Any,
-    start: Any,
-    x: Any,
-    out: Any = None,
-    checked: bool = False,
-) -> Any:
-    """Add rows to x, or rotate it by them. x is an array or a tuple, and so is `out`.
+def length_of(x: Any, axis: Any, positions: Any, start: Any) -> int | None:
+    """The largest position of x's tokens plus one."""
+    x = x[0] if type(x) is tuple and x else x
+    adapter = None if x is None else adapter_for(x)
+    if (
+        adapter is None
+        or adapter.is_sparse(x)
+        or type(axis) is not int
+        or not -x.ndim <= axis < x.ndim
+    ):
+        return None
+    given = start if positions is None else positions
+    largest = kernel().largest(given if type(given) is int else adapter.describe(given))
+    return None if largest is None else largest + (x.shape[axis] if positions is None else 1)
 
-    `checked` vouches that `out` overlaps nothing but its own x.
+
+def apply(
+    operation: int, dim: int, axis: Any, table: Any, x: Any, out: Any = None, checked: bool = False
+) -> Any:
+    """Add rows to x, or rotate it. x is an array or a tuple, and so is `out`.
+
+    `table` is (description, positions, start), or for given angles (pairs, cos, sin). `checked`
+    vouches that `out` overlaps nothing but its own x.
     """
-    xs = x if type(x) is tuple else (x,)
+    xs, outs = (x, out) if type(x) is tuple else ((x,), (out,))
     adapter = adapter_for(xs[0]) if xs else None
-    if adapter is None:
+    if adapter is None or (out is not None and (type(outs) is not tuple or len(outs) != len(xs))):
         return None
-    at = None if positions is None else adapter.describe(positions)
-    if at is None and positions is not None:
-        return None
-    first = start if type(start) is int else adapter.describe(start)
-    table = kernel_plan(kernel(), description), at, first
-    results = _apply(adapter, kernel().apply_at, operation, dim, axis, table, x, out, checked)
-    if results is not None and out is None and adapter.needs_gradient(*xs):
-        # These are copies, because the caller may change its own before the backward pass.
-        where = None if positions is None else positions + 0, start + 0
-        undo = functools.partial(_rotate_back, operation, dim, axis, description, *where)
-        results = _autograd().attach(xs, results, tuple if operation == ADD else undo)
-    return results if results is None or xs is x else results[0]
-
-
-def apply_by(
-    operation: int,
-    dim: int,
-    axis: Any,
-    pairs: int,
-    cos: Any,
-    sin: Any,
-    x: Any,
-    out: Any = None,
-    checked: bool = False,
-) -> Any:
-    """Rotate x by given cosines and sines; the rest is as in `apply_at`."""
-    xs = x if type(x) is tuple else (x,)
-    adapter = adapter_for(xs[0]) if xs else None
-    if adapter is None:
-        return None
-    table = adapter.describe(cos), adapter.describe(sin), pairs
-    results = _apply(adapter, kernel().apply_by, operation, dim, axis, table, x, out, checked)
-    if results is not None and out is None and adapter.needs_gradient(*xs):
-        if adapter_of(cos) is not adapter or adapter_of(sin) is not adapter:
+    module, (source, a, b) = kernel(), table
+    if type(source) is int:
+        job, a, b = module.apply_by, adapter.describe(a), adapter.describe(b)
+    else:
+        job, source = module.apply_at, kernel_plan(module, source)
+        if a is not None and (a := adapter.describe(a)) is None:
             return None
-        undo = functools.partial(_rotate_back_by, operation, dim, axis)
-        results = _autograd().attach(xs, results, undo, (cos, sin))
-    return results if results is None or xs is x else results[0]
+        b = b if type(b) is int else adapter.describe(b)
+    arrays = adapter.describe_fresh(xs) if out is None else adapter.describe_outs(xs, outs)
+    if arrays is None:
+        return None
+    known = _FRESH if out is None else _CHECKED if checked else _UNCHECKED
+    read, written, results, tracked = arrays
+    if not job(
+        operation, read, written, dim, axis, source, a, b, known, adapter.threads(thread_limit())
+    ):
+        return None
+    if out is not None:
+        adapter.mark_written(results)
+    elif tracked:
+        results = _with_gradients(operation, dim, axis, table, xs, results)
+    return results and (tuple(results) if xs is x else results[0])
 
 
 def gather(lines: Array, first: int, queries: Array, keys: Array, dtype: str) -> Array:
@@ -181,23 +174,6 @@ def gather(lines: Array, first: int, queries: Array, keys: Array, dtype: str) ->
     return _autograd().attach([lines], [result], scatter)[0]
 
 
-def _apply(adapter: Adapter, job: Any, *arguments: Any) -> Any:
-    operation, dim, axis, table, x, out, checked = arguments
-    xs, outs = (x, out) if type(x) is tuple else ((x,), (out,))
-    if out is None:
-        outs, known = (None,) * len(xs), _FRESH
-    elif type(outs) is not tuple or len(outs) != len(xs) or any(o is None for o in outs):
-        return None
-    else:
-        known = _CHECKED if checked else _UNCHECKED
-    read, written, results = zip(*map(adapter.describe_pair, xs, outs), strict=True)
-    if not job(operation, read, written, dim, axis, *table, known, adapter.threads(thread_limit())):
-        return None
-    if out is not None:
-        adapter.mark_written(results)
-    return results
-
-
 @functools.cache
 def _autograd() -> Any:
     from posenc._kernels import autograd
@@ -205,33 +181,34 @@ def _autograd() -> Any:
     return autograd
 
 
-# The transpose of a rotation is the rotation back, so every derivative is a rotation again. Where
-# the kernel declines, as under vmap, array operations take over.
+def _with_gradients(operation: int, dim: int, axis: int, table: Any, xs: Any, results: Any) -> Any:
+    source, a, b = table
+    if operation == ADD:
+        return _autograd().attach(xs, results, tuple)
+    back = functools.partial(_rotate_back, operation ^ _INVERSE, dim, axis, source)
+    if type(source) is not int:
+        # These are copies, because the caller may change its own before the backward pass.
+        back = functools.partial(back, None if a is None else a + 0, b + 0)
+        return _autograd().attach(xs, results, back)
+    are_tensors = adapter_of(a) is adapter_of(b) is adapter_of(xs[0])
+    return _autograd().attach(xs, results, back, (a, b)) if are_tensors else None
 
 
-def _rotate_back(operation: int, dim: int, axis: int, description: Description, *rest: Any) -> Any:
-    positions, start, gradients = rest
-    gradients = _with_rows(gradients)
-    done = apply_at(operation ^ _INVERSE, dim, axis, description, positions, start, gradients)
+def _rotate_back(operation: int, dim: int, axis: int, source: Any, a: Any, b: Any, ys: Any) -> Any:
+    """The transpose of a rotation is the rotation back, so every derivative is a rotation again."""
+    # The gradient of a sum is one number, expanded, and the kernel needs whole rows.
+    ys = tuple(y.contiguous() if adapter_for(y) and y.stride(-1) != 1 else y for y in ys)
+    done = apply(operation, dim, axis, (source, a, b), ys)
     if done is not None:
         return done
-    x, coordinates = gradients[0], description.columns.coordinates
-    adapter, axis = adapter_of(x), axis % x.ndim
-    positions, start = token_positions(x, axis, positions, start, coordinates)
-    cos, sin = adapter.halves(array.token_rows(description, gradients, axis, positions, start))
-    return _rotate_back_by(operation, dim, axis, gradients, cos, sin)
-
-
-def _rotate_back_by(operation: int, dim: int, axis: int, gradients: Any, cos: Any, sin: Any) -> Any:
-    gradients = _with_rows(gradients)
-    done = apply_by(operation ^ _INVERSE, dim, axis, cos.shape[-1], cos, sin, gradients)
-    sign = 1 if operation & _INVERSE else -1
-    return done or array.rotate(bool(operation & INTERLEAVED), gradients, cos, sign * sin, axis)
-
-
-def _with_rows(gradients: Any) -> Any:
-    """The gradient of a sum is one number, expanded, and the kernel needs whole rows."""
-    return tuple(g.contiguous() if adapter_for(g) and g.stride(-1) != 1 else g for g in gradients)
+    # The kernel declines under vmap, for one.
+    axis %= ys[0].ndim
+    if type(source) is not int:
+        where = token_positions(ys[0], axis, a, b, source.columns.coordinates)
+        a, b = adapter_of(ys[0]).halves(array.token_rows(source, ys, axis, *where))
+    return array.rotate(
+        bool(operation & INTERLEAVED), ys, a, -b if operation & _INVERSE else b, axis
+    )
 
 
 def _scatter(length: int, origins: Array, keys: Array, gradients: Any) -> list[Array]:

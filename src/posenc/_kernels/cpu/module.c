@@ -153,17 +153,17 @@ static PyObject *gather(PyObject *self, PyObject *const *args, Py_ssize_t nargs)
 static int read_operands(Holdings *held, PyObject *const *args, Application *a) {
     Size operation, width, axis;
     if (!read_size(args[0], &operation) || !read_size(args[3], &width)) return 0;
-    if (!read_size(args[4], &axis) || !PyTuple_Check(args[1]) || !PyTuple_Check(args[2])) return 0;
-    const Size count = PyTuple_Size(args[1]);
-    if (count < 1 || count > MAX_ARRAYS || PyTuple_Size(args[2]) != count) return 0;
+    if (!read_size(args[4], &axis) || !PyList_Check(args[1]) || !PyList_Check(args[2])) return 0;
+    const Size count = PyList_Size(args[1]);
+    if (count < 1 || count > MAX_ARRAYS || PyList_Size(args[2]) != count) return 0;
     a->loops = loops;
     a->operation = (Operation)(operation & ~INVERSE);
     a->inverse = operation >= INVERSE;
     a->count = (int)count;
     for (int k = 0; k < count; k++) {
         View *x = &a->x[k], *out = &a->out[k];
-        if (!read_view(held, PyTuple_GetItem(args[1], k), 0, x) || !has_float_rows(x)) return 0;
-        if (!read_view(held, PyTuple_GetItem(args[2], k), 1, out) || !has_float_rows(out)) return 0;
+        if (!read_view(held, PyList_GetItem(args[1], k), 0, x) || !has_float_rows(x)) return 0;
+        if (!read_view(held, PyList_GetItem(args[2], k), 1, out) || !has_float_rows(out)) return 0;
         if (x->ndim != a->x[0].ndim || x->dtype != a->x[0].dtype) return 0;
         if (out->ndim != x->ndim || out->dtype != x->dtype) return 0;
         if (memcmp(x->shape, out->shape, (size_t)x->ndim * sizeof(Size))) return 0;
@@ -245,18 +245,33 @@ static int read_angles(Holdings *held, PyObject *object, Size pairs, Application
     return 1;
 }
 
-/* apply_by(operation, xs, outs, width, axis, cos, sin, pairs, outputs, threads) */
+/* apply_by(operation, xs, outs, width, axis, pairs, cos, sin, outputs, threads) */
 static PyObject *apply_by(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
     START(10);
     Application a;
     Size pairs;
-    REQUIRE(read_operands(&held, args, &a) && read_size(args[7], &pairs));
-    REQUIRE(read_angles(&held, args[5], pairs, &a, &a.cos));
-    REQUIRE(read_angles(&held, args[6], pairs, &a, &a.sin));
+    REQUIRE(read_operands(&held, args, &a) && read_size(args[5], &pairs));
+    REQUIRE(read_angles(&held, args[6], pairs, &a, &a.cos));
+    REQUIRE(read_angles(&held, args[7], pairs, &a, &a.sin));
     REQUIRE(a.cos.shape[0] == a.sin.shape[0]);
     a.plan = NULL;
     a.table_width = 2 * pairs;
     return run(&held, &a, args[8], threads);
+}
+
+/* largest(positions or one integer): the largest finite one without its fraction, or None. */
+static PyObject *largest(PyObject *self, PyObject *object) {
+    Holdings held = {.count = 0};
+    View given;
+    Positions positions;
+    double most = -INFINITY;
+    (void)self;
+    if (read_start(object, 1, &positions)) return Py_NewRef(object);
+    if (read_view(&held, object, 0, &given) && read_positions(&held, &given, &positions))
+        for (Size i = 0, count = element_count(&given); i < count; i++)
+            if (positions.values[i] > most && isfinite(positions.values[i])) most = positions.values[i];
+    release(&held);
+    return isfinite(most) ? PyLong_FromDouble(most) : Py_NewRef(Py_None);
 }
 
 static PyObject *available(PyObject *self, PyObject *unused) {
@@ -298,6 +313,7 @@ static PyMethodDef methods[] = {
     {"gather", FAST(gather)},
     {"apply_at", FAST(apply_at)},
     {"apply_by", FAST(apply_by)},
+    {"largest", largest, METH_O, NULL},
     {"available", available, METH_NOARGS, NULL},
     {"choose", choose, METH_O, NULL},
     {"lend", lend, METH_VARARGS, NULL},
