@@ -7,14 +7,18 @@ from posenc._extras import require
 _TEMPORARY_STATUSES = (408, 429, 500, 502, 503, 504)
 # The errors for a reply that was cut off. They are matched by name, because different releases of
 # huggingface_hub use different HTTP clients.
-_CUT_OFF = ("RemoteProtocolError", "ReadError", "ChunkedEncodingError")
+_CUT_OFF = ("RemoteProtocolError", "ReadError", "ChunkedEncodingError", "ProtocolError")
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def is_temporary(error: Exception) -> bool:
     """Whether the hub was reached, and the same request may succeed in a moment."""
     cause = _cause(error)
-    return _status(cause) in _TEMPORARY_STATUSES or type(cause).__name__ in _CUT_OFF
+    if _status(cause) in _TEMPORARY_STATUSES:
+        return True
+    # requests raises one ConnectionError for a connection that was dropped and for one that was
+    # never made. Its argument, an error of urllib3, tells them apart.
+    return any(type(each).__name__ in _CUT_OFF for each in (cause, *cause.args))
 
 
 def explain(
