@@ -17,6 +17,8 @@ X = e.sample(2, LENGTH, e.WIDTH)
 POSITIONS = START + 3 * np.arange(LENGTH)
 COLLECTIVE = r"all-reduce|all-gather|all-to-all|collective-\w+|reduce-scatter"
 MROPE = posenc.RoPE(e.WIDTH, axes=posenc.Axes((1, 3), kind="chunked"))
+# JAX 0.7.0 has this context manager under another name.
+set_mesh = getattr(jax, "set_mesh", None) or jax.sharding.use_mesh
 
 
 def encode(x, queries, keys, start, table, buckets):
@@ -68,7 +70,7 @@ def run(way):
     if way == "shard_map":
         outs = {name: P(*[None] * (r.ndim - 2), "sequence") for name, r in wanted().items()}
         function = jax.shard_map(per_device, mesh=mesh, in_specs=specs, out_specs=outs)
-    with jax.set_mesh(mesh) if way == "explicit" else contextlib.nullcontext():
+    with set_mesh(mesh) if way == "explicit" else contextlib.nullcontext():
         if not way.endswith("eager"):
             function = jax.jit(function).lower(*arrays).compile()
             text = function.as_text()

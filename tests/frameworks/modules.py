@@ -13,6 +13,12 @@ from posenc.torch import (  # noqa: E402
 )
 
 
+def needs_torch(release, reason):
+    """A mark that skips a test on the releases of torch before `release`."""
+    too_old = torch.__version__ < release
+    return pytest.mark.skipif(too_old, reason=f"before torch {release}, {reason}")
+
+
 class Everything(torch.nn.Module):
     def __init__(self):
         super().__init__()

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from frameworks import everything as e
-from frameworks.modules import Everything, loss, tokens, torch
+from frameworks.modules import Everything, loss, needs_torch, tokens, torch
 
 import posenc
 from posenc.scaling import DynamicNTK, LongRoPE, YaRN
@@ -88,6 +88,7 @@ def test_schemes_passed_to_one_function_keep_their_own_constants(compile_):
         assert results[2] == bucket
 
 
+@needs_torch("2.11", "Dynamo hashes a scheme before its fields are set")
 def test_schemes_can_be_made_inside(compile_):
     @compile_
     def encode(x, buckets):
@@ -118,12 +119,18 @@ def test_longrope_has_a_graph_for_each_side_of_its_length(compile_, graphs):
     assert len(graphs) == 2
 
 
-def test_dynamic_ntk_past_its_length_names_for_length(compile_, graphs):
+def test_dynamic_ntk_has_one_graph_up_to_its_length(compile_, graphs):
     rope = compile_(lambda x: DYNAMIC(x), dynamic=True)
     for length in (3, 8, 5):
         x, tensor = tokens(length)
         check_rope(rope(tensor), x)
     assert len(graphs) == 1
+
+
+@needs_torch("2.9", "Dynamo drops an error's message")
+def test_dynamic_ntk_past_its_length_names_for_length(compile_):
+    rope = compile_(lambda x: DYNAMIC(x), dynamic=True)
+    rope(tokens(3)[1])
     with pytest.raises(Exception, match=re.escape("rope.for_length(n)")):
         rope(tokens(20)[1])
     with pytest.raises(Exception, match=re.escape("rope.for_length(n)")):

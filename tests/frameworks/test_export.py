@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from frameworks import everything as e
-from frameworks.modules import Everything, tokens, torch
+from frameworks.modules import Everything, needs_torch, tokens, torch
 
 import posenc
 from posenc.scaling import DynamicNTK, LongRoPE
@@ -64,6 +64,7 @@ def test_strict_export():
     check_program(torch.export.export(Served().eval(), EXAMPLE, dynamic_shapes=SHAPES, strict=True))
 
 
+@needs_torch("2.9", "a program that holds an infinity or a NaN cannot be saved")
 def test_a_saved_program(exported, tmp_path):
     torch.export.save(exported, tmp_path / "model.pt2")
     check_program(torch.export.load(tmp_path / "model.pt2"))
@@ -105,7 +106,10 @@ def test_onnx_without_float64_or_bitwise_operations(monkeypatch, tmp_path, stric
         e.check({"rope": result}, {"rope": e.rotated(x, *e.cos_sin(positions))})
 
 
-@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize(
+    "strict",
+    [False, pytest.param(True, marks=needs_torch("2.9", "Dynamo drops an error's message"))],
+)
 @pytest.mark.parametrize(
     "scaling",
     [DynamicNTK(2, original_length=8), LongRoPE([1] * 4, [3] * 4, original_length=8)],

@@ -58,7 +58,9 @@ def test_flex_equals_dense(name, setting, causal, device):
 
     allowed = labels[:, None, -rows:, None] == labels[:, None, None, :]
     mask = torch.tensor(allowed, device=device)
-    blocks = create_block_mask(lambda b, h, i, j: mask[b, 0, i, j], 2, None, rows, KEYS, device)
+    # In torch 2.8, a mask_mod cannot mix integers and tensors in one subscript.
+    seen = mask[:, 0]
+    blocks = create_block_mask(lambda b, h, i, j: seen[b, i, j], 2, None, rows, KEYS, device)
     positions = np.arange(KEYS) if positions is None else positions
     wanted = e.bias(name, positions[..., -rows:], positions, causal)
     wanted = attend(q, k, v, np.where(allowed, wanted, -np.inf))

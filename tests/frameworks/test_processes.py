@@ -54,19 +54,22 @@ def output(process):
 
 def test_two_ranks(tmp_path):
     """One pair of processes runs every check, since starting them is most of the cost."""
-    if not pytest.importorskip("torch").distributed.is_gloo_available():
+    torch = pytest.importorskip("torch")
+    if not torch.distributed.is_gloo_available():
         pytest.skip("this torch has no gloo")
+    # Before torch 2.9, FSDP2 over gloo sums the gradients of any model where it should average.
+    checks = [name for name in RANK_CHECKS if name != "fsdp2" or torch.__version__ >= "2.9"]
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
     environment = {"GLOO_SOCKET_IFNAME": loopback, "OMP_NUM_THREADS": "1"}
     with (
-        started("ranks", tmp_path, 0, *RANK_CHECKS, **environment) as first,
-        started("ranks", tmp_path, 1, *RANK_CHECKS, **environment) as second,
+        started("ranks", tmp_path, 0, *checks, **environment) as first,
+        started("ranks", tmp_path, 1, *checks, **environment) as second,
     ):
         output(first)
         output(second)
     for rank in (0, 1):
         outcomes = json.loads((tmp_path / f"{rank}.json").read_text())
-        assert list(outcomes) == RANK_CHECKS
+        assert list(outcomes) == checks
         failures = [text for text in outcomes.values() if text != "passed"]
         assert not failures, "\n".join(failures)
 
