@@ -239,7 +239,8 @@ def token_positions(
         if not coordinates:
             return positions, start
         line = adapter.arange(start, x.shape[axis], x, axis) if positions is None else positions
-        return adapter_of(line).xp.stack([line] * coordinates, -1), 0
+        # In torch 2.8, a DTensor stacked along axis -1 is divided along the wrong axis.
+        return adapter_of(line).xp.stack([line] * coordinates, line.ndim), 0
     if not _checks.is_integer(start) or start != 0:
         raise InvalidValueError(
             f"both positions and start={_checks.show(start)} were given; "

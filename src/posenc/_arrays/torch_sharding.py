@@ -30,7 +30,7 @@ def arange(start: int, length: int, like: Array, axis: int | None) -> Array:
         if placement.is_shard():
             # DTensor cuts as `torch.chunk` does: the last ranks get less, or nothing.
             chunk = (count + mesh.size(mesh_axis) - 1) // mesh.size(mesh_axis)
-            before = min(mesh.get_local_rank(mesh_axis) * chunk, count)
+            before = min(mesh.get_coordinate()[mesh_axis] * chunk, count)
             start, count = start + before, min(chunk, count - before)
     local = torch.arange(start, start + count, dtype=torch.int64, device=like.device)
     return _from_local(local, mesh, placements, (length,))

@@ -75,6 +75,9 @@ def align(rows: Array, ndim: int, axis: int) -> Array:
         kept.append(batch_axis(axis))
         if axis == 0:
             rows = rows.swapaxes(0, 1)
+    if len(kept) == ndim:
+        # In torch 2.9, a DTensor refuses a subscript that selects all of it.
+        return rows
     return rows[tuple(slice(None) if i in kept else None for i in range(ndim))]
 
 

@@ -62,8 +62,9 @@ def plan_of(description: Description, multiple: float = 1) -> Plan:
     with precision():
         scale = abs(Decimal(description.scale) * Decimal(multiple)) / TURN
         all_series = list(_series_of(description))
-        extremes = [scale * value for series in all_series for value in series.extremes() if value]
-        fastest, slowest = max(extremes, default=scale), min(extremes, default=scale)
+        extremes = [scale * value for series in all_series for value in series.extremes()]
+        extremes = list(filter(None, extremes)) or [Decimal(1)]
+        fastest, slowest = max(extremes), min(extremes)
         if multiple == 1 and fastest * TURN > _MAX_FREQUENCY:
             raise InvalidValueError(
                 f"the highest frequency is {fastest * TURN:.3e} radians per position, and the "

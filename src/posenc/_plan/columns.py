@@ -51,5 +51,5 @@ def indices_of(columns: Columns) -> Indices:
     return Indices(
         np.concatenate([*pairs, np.full(zeros, first, np.int32)])[: columns.width],
         np.concatenate([*is_cos, np.zeros(zeros, bool)])[: columns.width],
-        np.frombuffer(bytes(pair_coordinates(*columns.axes)).ljust(first + 1, b"\0"), np.uint8),
+        np.frombuffer(bytearray(pair_coordinates(*columns.axes)).ljust(first + 1, b"\0"), np.uint8),
     )

@@ -131,7 +131,12 @@ def score_mod(
             raise InvalidTypeError(
                 f"score_mod takes counts or tensors as queries and keys, got {_checks.show(like)}"
             )
-        table = [adapter.materialize(rows) for rows in _as_rows(adapter, queries, keys, like)]
+        # The CPU's kernel in torch 2.8 to 2.10 ignores where a slice starts, and the compiler
+        # removes a plain copy, so the rows are gathered.
+        table = [
+            adapter.materialize(adapter.take(rows, adapter.arange(0, rows.shape[1], rows), 1))
+            for rows in _as_rows(adapter, queries, keys, like)
+        ]
 
     def modify(score: Any, batch: Any, head: Any, query: Any, key: Any) -> Any:
         if table is None:

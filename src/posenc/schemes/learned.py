@@ -111,7 +111,8 @@ class Learned(Scheme):
         index = own.cast_index(positions) + self.offset
         inside = adapter.xp.clip(index, 0, self.size - 1)
         rows = adapter.take(weights, inside, 0)
-        return adapter.where((inside != index)[..., None], float("nan"), rows)
+        # In torch 2.8, a DTensor has no `!=`.
+        return adapter.where(~(inside == index)[..., None], float("nan"), rows)
 
     def _check_range(self, low: int, high: int) -> None:
         if low + self.offset < 0 or high + self.offset >= self.size:

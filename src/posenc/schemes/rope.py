@@ -112,7 +112,8 @@ class RoPE(Periodic):
     def _rotate_checked(self, x: Any, positions: Any, start: Any, seq_axis: int, out: Any) -> Any:
         adapter, xs, axis = self._inputs(x, seq_axis)
         coordinates = self._description.columns.coordinates
-        if getattr(positions, "ndim", 0) > 2 + bool(self._axes) and positions.shape[-1] == self.dim:
+        max_ndim = 2 if self._axes is None else 3
+        if getattr(positions, "ndim", 0) > max_ndim and positions.shape[-1] == self.dim:
             raise InvalidValueError(
                 f"positions has shape {tuple(positions.shape)}, which looks like keys; to rotate "
                 "queries and keys together, pass them as one tuple: rope((q, k))"

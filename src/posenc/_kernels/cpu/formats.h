@@ -8,24 +8,15 @@ INLINE float bits_float(uint32_t u) { float v; memcpy(&v, &u, 4); return v; }
 /* Adding this to a double below 2^51 rounds it to an integer, which the low bits then hold. */
 #define ROUNDER 0x1.8p52
 
+/* No value is further than this from the truth before it is rounded; loops_rows.h derives it. */
+#define ERROR_BOUND 0x1p-49
+
 INLINE int precision_of(Dtype dtype) { return dtype == FLOAT32 ? 24 : dtype == FLOAT16 ? 11 : 8; }
 
 /* Whether two doubles whose bits differ by `changed` may round differently. Every rounding
  * boundary is a multiple of half an ulp, so they cannot if they agree down to that bit. */
 INLINE int in_doubt(uint64_t changed, Dtype dtype) {
     return changed >> (52 - precision_of(dtype)) != 0;
-}
-
-/* Rounds `high`, a value plus its error bound, and returns the bits in which that differs from the
- * value minus the bound, for `in_doubt`.
- *
- * A negative `high` may be exactly a tie that the value lies beyond. A bound other than zero ends
- * in a one, so copying that bit moves `high` off the tie. With `odd`, an inexact float gets an odd
- * last bit, so that rounding it again to a half type gives what rounding the double would. */
-INLINE uint64_t store(double high, double bound, int odd, float *out) {
-    const uint64_t lost = (1ull << 29) - 1, u = double_bits(high) | (double_bits(bound) & 1);
-    *out = (float)bits_double(odd ? (u | ((u & lost) + lost)) & ~lost : u);
-    return double_bits(high) ^ double_bits(high - (bound + bound));
 }
 
 INLINE float from_bfloat16(uint16_t h) { return bits_float((uint32_t)h << 16); }

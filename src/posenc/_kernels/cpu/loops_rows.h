@@ -110,7 +110,7 @@ INLINE double bound_of(double size, double partner, double unit, double negligib
  * error of the phase is not, and it is below 2^-49 * drift * the frequency. */
 static void bound_loop(const Plan *plan, Size first, Size pairs, Errors errors, const double *both,
                        double *bounds) {
-    const double unit = 0x1p-49 * fabs(plan->gain), share = errors.takes_steps;
+    const double unit = ERROR_BOUND * fabs(plan->gain), share = errors.takes_steps;
     const double *high = plan->high, *spread = errors.takes_steps ? plan->spread : high;
     const Size apart = plan->pairs;
     INDEPENDENT
@@ -152,6 +152,18 @@ static void arrange_loop(const Plan *plan, const double *both, double *row) {
         if (s->stride == 2) arrange_of(lanes_of(plan, s), 2, both, plan->gain, row);
         else arrange_of(lanes_of(plan, s), 1, both, plan->gain, row);
     }
+}
+
+/* Rounds `high`, a value plus its error bound, and returns the bits in which that differs from the
+ * value minus the bound, for `in_doubt`.
+ *
+ * A negative `high` may be exactly a tie that the value lies beyond. A bound other than zero ends
+ * in a one, so copying that bit moves `high` off the tie. With `odd`, an inexact float gets an odd
+ * last bit, so that rounding it again to a half type gives what rounding the double would. */
+INLINE uint64_t store(double high, double bound, int odd, float *out) {
+    const uint64_t lost = (1ull << 29) - 1, u = double_bits(high) | (double_bits(bound) & 1);
+    *out = (float)bits_double(odd ? (u | ((u & lost) + lost)) & ~lost : u);
+    return double_bits(high) ^ double_bits(FMA(bound, -2.0, high));
 }
 
 INLINE uint64_t round_of(Lanes l, Size stride, int odd, const double *both, double gain,

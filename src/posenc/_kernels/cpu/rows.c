@@ -17,6 +17,7 @@ typedef struct {
     Dtype dtype;
     int prefetches;
     double negligible;
+    int is_careful; /* the bounds in `both` are made for each row, and are not one for all */
     double *both, *anchor; /* [sin, cos][pairs], followed by as many error bounds */
     uint64_t *changed; /* [pairs] */
     float *staged[2]; /* [sin, cos][pairs], rounded, for a plan that gathers */
@@ -67,13 +68,13 @@ double sincos_at(const Loops *loops, const Plan *plan, double position, double o
     return 8 * (fabs(position) + fabs(offset) + (double)reach);
 }
 
-/* The same, and the error bounds unless the row is to stay in float64. */
+/* The same, and the error bounds where they are wanted. */
 static void compute(const Writer *w, double position, Size reach, Size first, Size pairs,
                     double *both) {
     const Plan *plan = w->plan;
     const double drift = sincos_at(w->loops, plan, position, plan->offset, reach, first, pairs, both);
     const Errors errors = {drift, w->negligible, reach != 0};
-    if (w->dtype != FLOAT64) w->loops->bound(plan, first, pairs, errors, both, both + 2 * plan->pairs);
+    if (reach || w->is_careful) w->loops->bound(plan, first, pairs, errors, both, both + 2 * plan->pairs);
 }
 
 static void compute_all(const Writer *w, const double *position, Size reach, double *both) {
@@ -125,11 +126,12 @@ static Size next_doubt(const Writer *w, Size pair, Size end) {
 }
 
 /* Computes a pair of the group on its own, and rounds it into the row at `position`. */
-static void repair(const Writer *w, const ColumnGroup *s, Size pair, const double *position,
+static void repair(Writer *w, const ColumnGroup *s, Size pair, const double *position,
                    float *row) {
     const Size column = s->stride * (pair - s->pair);
     Size c = 0;
     while (pair >= w->plan->bounds[c + 1]) c++;
+    w->is_careful = 1;
     compute(w, position[c], 0, pair, 1, w->both);
     row[s->sin + column] = round_carefully(w, pair, 0, position[c]);
     row[s->cos + column] = round_carefully(w, pair, 1, position[c]);
@@ -139,12 +141,22 @@ static void repair(const Writer *w, const ColumnGroup *s, Size pair, const doubl
     EACH_GROUP(s)        \
     for (Size i = s->pair, end = i + s->count; (i = next_doubt(w, i, end)) < end; i++)
 
-static void round_row(const Writer *w, const double *both, const double *position, char *out) {
+static int is_settled(const Writer *w, const double *both, char *out) {
+    const uint64_t changed = w->loops->round(w->plan, both, both + 2 * w->plan->pairs,
+                                             w->dtype != FLOAT32, w->changed, stage_for(w, out, 0));
+    return !in_doubt(changed, w->dtype);
+}
+
+static void round_row(Writer *w, const double *both, const double *position, char *out) {
     const Plan *plan = w->plan;
-    float *row = stage_for(w, out, 0);
-    const int odd = w->dtype != FLOAT32;
-    if (in_doubt(w->loops->round(plan, both, both + 2 * plan->pairs, odd, w->changed, row), w->dtype))
-        EACH_DOUBT(s, i) repair(w, s, i, position, row);
+    int settled = is_settled(w, both, out);
+    if (!settled && both == w->both && !w->is_careful) {
+        /* Where one row needs bounds of its own, its neighbours are likely to. */
+        w->is_careful = 1;
+        compute_all(w, position, 0, w->both);
+        settled = is_settled(w, both, out);
+    }
+    if (!settled) EACH_DOUBT(s, i) repair(w, s, i, position, stage_for(w, out, 0));
     deliver(w, out, 0);
 }
 
@@ -157,7 +169,7 @@ static void write_nans(const Writer *w, char *out) {
     if (w->dtype != FLOAT64) narrow(w, floats, out);
 }
 
-static void write_row(const Writer *w, const double *position, char *out) {
+static void write_row(Writer *w, const double *position, char *out) {
     const Plan *plan = w->plan;
     for (Size c = 0; c < plan->coordinates; c++) {
         if (!isfinite(position[c])) {
@@ -176,7 +188,7 @@ static const double *moved(const Plan *plan, const double *position, Size by, do
 }
 
 /* Repairs the two rows of a step. Returns 0 if too much of them is in doubt. */
-static int repair_step(const Writer *w, const double *centre, Size distance, float *ahead,
+static int repair_step(Writer *w, const double *centre, Size distance, float *ahead,
                        float *behind) {
     const Plan *plan = w->plan;
     double position[MAX_COORDINATES];
@@ -190,7 +202,7 @@ static int repair_step(const Writer *w, const double *centre, Size distance, flo
 }
 
 /* The rows from `reach` before `centre` to `reach` after it. `out` is the centre's row. */
-static void write_around(const Writer *w, const double *centre, Size reach, char *out) {
+static void write_around(Writer *w, const double *centre, Size reach, char *out) {
     const Plan *plan = w->plan;
     const Size row_bytes = plan->width * size_of(w->dtype);
     const double *bounds = w->anchor + 2 * plan->pairs;
@@ -235,12 +247,14 @@ void write_rows(const Loops *loops, const Plan *plan, Positions positions, Size 
     const Size line = line_of(plan), row_bytes = plan->width * size_of(dtype);
     /* Below 2^-14, 1 - x^2/2 rounds to 1. That helps only if the gain itself needs no rounding. */
     const int is_exact = dtype != FLOAT64 && round_to((Wide){plan->gain, 0}, dtype) == plan->gain;
-    const Writer w = {
-        loops, plan, dtype, prefetches, is_exact ? 0x1p-14 : -1,
+    Writer w = {
+        loops, plan, dtype, prefetches, is_exact ? 0x1p-14 : -1, 0,
         (double *)scratch, (double *)(scratch + 4 * line), (uint64_t *)(scratch + 8 * line),
         {(float *)(scratch + 9 * line), (float *)(scratch + 10 * line)},
         {(float *)(scratch + 11 * line), (float *)(scratch + 12 * line)},
     };
+    const double bound = bits_double(double_bits(ERROR_BOUND * fabs(plan->gain)) | 1);
+    for (Size i = 0; dtype != FLOAT64 && i < 2 * plan->pairs; i++) w.both[2 * plan->pairs + i] = bound;
     for (Size i = 0; i < count;) {
         Size run = dtype == FLOAT64 ? 1 : smaller(count - i, 2 * plan->reach + 1);
         double next[MAX_COORDINATES], centre[MAX_COORDINATES];
