@@ -10,7 +10,7 @@ INSTALL := pip install --quiet --no-compile
 # Python compiles only the modules that are used, and must be free to keep the result.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test sweep lint format bench setup clean
+.PHONY: demo quick test sweep lint format bench setup clean
 
 demo: .venv-demo/installed
 	$(DEMO)/posenc info
@@ -23,6 +23,10 @@ demo: .venv-demo/installed
 test: setup
 	OMP_NUM_THREADS=1 $(DEV)/python -m pytest \
 		--numprocesses=logical --maxprocesses=8 --dist=worksteal $(ARGS)
+
+# JAX compiles for each test, so its cases wait for `make test`.
+quick: ARGS = tests/kernel tests/schemes -k "not jax"
+quick: lint test
 
 sweep: ARGS = tests/sweeps
 sweep: test

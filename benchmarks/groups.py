@@ -26,7 +26,7 @@ COMPARISONS = {
     "bias-positions": "inputs.bias_positions",
 }
 # Modules whose `measure()` returns its own results. These run on the CPU.
-MEASUREMENTS = ["memory", "commands", "generation", "explorer", "import_time", "rounding"]
+MEASUREMENTS = ["sweep", "memory", "commands", "generation", "explorer", "import_time", "rounding"]
 # Left alone, glibc returns freed memory to the system at some calls and not at others, and the page
 # faults then decide a comparison by luck. With these, it keeps what it can for reuse.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**32)}

@@ -64,6 +64,14 @@ def goals(results: dict) -> str:
     return markdown(["Work", "Measure", "Measured", "Target"], rows, "---")
 
 
+def sweep(kinds: dict) -> str:
+    rows = []
+    for kind, costs in kinds.items():
+        slow = [f"{name} ({number(cost)}×)" for name, cost in costs.items() if cost > 3]
+        rows.append([kind, str(len(costs)), "; ".join(slow)])
+    return markdown(["Call", "Inputs tried", "Those over 3×"], rows, "---")
+
+
 def commands(cases: dict) -> str:
     rows = []
     for command, case in cases.items():
@@ -116,6 +124,7 @@ def page(results: dict) -> str:
         goals=goals(results),
         limited=limited(results),
         memory=memory(results["memory"]),
+        sweep=sweep(results["sweep"]),
         commands=commands(results["commands"]),
         generation=generation(results["generation"]),
         redraw=number(results["explorer"]["redraw_ms"]),

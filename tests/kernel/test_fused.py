@@ -191,3 +191,14 @@ def test_no_large_temporaries(native):
         assert tracemalloc.get_traced_memory()[1] < 2**20
     finally:
         tracemalloc.stop()
+
+
+def test_sums_from_position_zero_cannot_tell_that_rows_are_kept(fused_only):
+    encoding = Sinusoidal(512, base=777)
+    wanted = encoding(np.arange(600)[::-1])[::-1]
+    for length in (3, 70, 2, 71, 512, 513, 600, 5):
+        total = encoding.add(np.zeros((2, length, 512), np.float32))
+        np.testing.assert_array_equal(total, [wanted[:length]] * 2)
+        total[...] = np.nan
+        wide = encoding.add(np.zeros((length, 512)))
+        np.testing.assert_array_equal(wide, encoding.table(length, dtype="float64"))

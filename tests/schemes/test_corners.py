@@ -136,20 +136,25 @@ M_ROPE = RoPE(8, axes=Axes((2, 1, 1), kind="chunked"))
 REFUSALS = {
     "uint64 start": (lambda: RoPE(8)(X, start=LARGEST), "2\\^53"),
     "uint64 start of a table": (lambda: Sinusoidal(8).table(2, start=LARGEST), "2\\^53"),
-    "uint64 corner": (lambda: Sinusoidal(8, axes=2).table((2, 2), start=LARGEST[0:1].repeat(2)), "2\\^53"),
+    "uint64 corner": (
+        lambda: Sinusoidal(8, axes=2).table((2, 2), start=LARGEST.repeat(2)),
+        "2\\^53",
+    ),
     "uint64 distance": (lambda: T5Buckets()(LARGEST), "2\\^53"),
     "lookup": (lambda: Learned(2, 2**16)(np.zeros((2, 2**16)), np.broadcast_to(0, 10**11)), "GB"),
     "table": (lambda: Sinusoidal(8).table(10**11, start=np.array([1])), "GB"),
     "sparse x": (lambda: RoPE(8)(torch.ones(2, 8).to_sparse()), "x is a sparse or nested"),
     "sparse positions": (lambda: Sinusoidal(8)(torch.ones(2).to_sparse()), "positions is a sparse"),
     "nested": (
-        lambda: Sinusoidal(8).add(torch.nested.nested_tensor([torch.ones(2, 8)], layout=torch.jagged)),
+        lambda: Sinusoidal(8).add(
+            torch.nested.nested_tensor([torch.ones(2, 8)], layout=torch.jagged)
+        ),
         "x is a sparse or nested",
     ),
     "shift": (lambda: Sinusoidal(2**20).shift(1), "GB"),
     "M-RoPE ids": (lambda: M_ROPE(X, np.zeros((3, 1, 2), int)), "permute the first axis"),
     "shapes": (lambda: RoPE(8)(X, 3), r"shape \(\) cannot .* give shape \(2,\) or \(1, 2\),"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", REFUSALS)

@@ -1,4 +1,4 @@
-"""A user's program, which mypy checks and nothing runs. An ignore that is not needed is an error."""
+"""A user's program, which mypy checks and nothing runs. A needless ignore is an error."""
 
 from typing import Any, assert_type
 

@@ -47,7 +47,7 @@ def _split(limbs: Floats, shift: int, bits: int) -> tuple[Floats, Floats]:
 
 
 def constants(fields: tuple[Any, ...], work: str, kind: str, heads: bool) -> tuple[Array, ...]:
-    """The arrays that `rows` needs, for the `fields` of a description and positions of the dtype `kind`.
+    """The arrays that `rows` needs, for a description's `fields` and positions of dtype `kind`.
 
     They are the digits' masks or scales, the matrix, the phase at zero, 2π in two parts, minus the
     lowest digit's weight, and the gain unless it is 1. With `heads`, the matrix and the phase are

@@ -6,9 +6,9 @@
 
 #include "formats.h"
 
-/* While x is in cache, a tile should fit the first level. Beyond, long runs of x matter more. */
+/* While x is in cache, a tile should be small. Beyond, long runs of x matter more. */
 #define CACHED_BYTES (8 << 20)
-#define SMALL_TILE_BYTES 16384
+#define SMALL_TILE_BYTES 32768
 #define LARGE_TILE_BYTES 131072
 /* With fewer rows, too few of them would be a step from another. */
 #define TILE_ROWS 16
@@ -116,7 +116,7 @@ static void apply_task(const void *argument, int thread, Size item) {
     const Size first = item % job->tiles * job->tile, count = smaller(job->tile, a->length - first);
     char *scratch = job->scratch + thread * job->scratch_size;
     float *floats = (float *)(scratch + job->tile_size);
-    make_tile(job, batch, first, count, scratch);
+    if (!a->table) make_tile(job, batch, first, count, scratch);
     for (Size i = 0; a->inverse && i < count; i++) negate_sines(job, scratch + i * job->row_bytes);
     for (Size i = 0; job->operation == ROTATE_HALF_BY_TWOS && i < count; i++)
         a->loops->unzip((float *)(scratch + i * job->row_bytes), a->table_width, floats);
@@ -131,7 +131,7 @@ static void apply_task(const void *argument, int thread, Size item) {
         for (Size row = rows * part / job->parts; row < end;) {
             Strip strip = {
                 x->data + first * x->strides[a->axis] + batch * x->strides[batch_axis(a)],
-                scratch,
+                a->table ? a->table : scratch,
                 out->data + first * out->strides[a->axis] + batch * out->strides[batch_axis(a)],
                 smaller(axes[0].size - row % axes[0].size, end - row),
                 axes[0].x_step, axes[0].table_step, axes[0].out_step,
@@ -162,10 +162,10 @@ static Job divide(const Application *a, Size bytes, Size threads) {
     const Dtype dtype = a->x[0].dtype;
     Job job = {.a = a, .operation = a->operation, .work = dtype == FLOAT64 ? FLOAT64 : FLOAT32};
     job.row_bytes = a->table_width * size_of(job.work);
-    job.copies_first = bytes > CACHED_BYTES && dtype == job.work;
+    job.copies_first = bytes > CACHED_BYTES && !a->table && dtype == job.work;
     job.tile = pieces(bytes > CACHED_BYTES ? LARGE_TILE_BYTES : SMALL_TILE_BYTES, job.row_bytes);
     if (a->plan && a->plan->reach) job.tile = (job.tile < TILE_ROWS ? TILE_ROWS : job.tile) | 1;
-    job.tile = smaller(job.tile, a->length);
+    job.tile = a->table ? a->length : smaller(job.tile, a->length);
     job.tiles = pieces(a->length, job.tile);
 
     const Size reuse = bytes / (a->batch * a->length * job.row_bytes);
@@ -189,9 +189,10 @@ int apply(const Application *a, Threads threads) {
     }
     threads = threads_for(bytes, threads);
     Job job = divide(a, bytes, threads.count);
-    job.tile_size = whole_lines(job.tile * job.row_bytes);
+    job.tile_size = a->table ? 0 : whole_lines(job.tile * job.row_bytes);
     job.floats_size = whole_lines(a->table_width * 4);
-    job.scratch_size = job.tile_size + job.floats_size + (a->plan ? row_scratch_size(a->plan) : 0);
+    job.scratch_size = job.tile_size + job.floats_size;
+    if (a->plan) job.scratch_size += row_scratch_size(a->plan, job.work);
     void *memory = malloc((size_t)(64 + threads.count * job.scratch_size));
     if (!memory) return 0;
     job.scratch = align_to_line(memory);

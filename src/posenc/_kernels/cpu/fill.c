@@ -31,12 +31,10 @@ int fill_rows(const Loops *loops, const Plan *plan, Positions positions, Size co
     const Size each = block * pieces(ITEM_BYTES, block * row_bytes), items = pieces(count, each);
     threads = threads_for(count * row_bytes, threads);
     threads.count = (int)smaller(threads.count, items);
-    void *memory = malloc((size_t)(64 + threads.count * row_scratch_size(plan)));
+    const Size scratch_size = row_scratch_size(plan, dtype);
+    void *memory = malloc((size_t)(64 + threads.count * scratch_size));
     if (!memory) return 0;
-    RowsJob job = {
-        loops, plan, positions, count, each, row_scratch_size(plan), dtype, out,
-        align_to_line(memory),
-    };
+    RowsJob job = {loops, plan, positions, count, each, scratch_size, dtype, out, align_to_line(memory)};
     run_tasks(rows_task, &job, items, threads);
     free(memory);
     return 1;
@@ -60,6 +58,15 @@ static void bias_task(const void *argument, int thread, Size item) {
         for (Size query = i % queries; query < queries && i < end; query++, i++)
             job->loops->gather(g, line, g->queries[batch * g->query_step + query] + g->first, batch,
                                g->out.data + i * job->row_bytes);
+    }
+}
+
+/* Fills one row of `Gather.runs`. A run too short to be worth a copy counts as scattered keys. */
+void find_runs(const int64_t *keys, Size count, Size *runs) {
+    for (Size j = count - 1, run = 0; j >= 0; j--) {
+        const int is_last = j == count - 1;
+        run = !is_last && keys[j + 1] == keys[j] + 1 ? run + 1 : 1;
+        runs[j] = run >= 16 ? run : !is_last && runs[j + 1] < 0 ? runs[j + 1] - 1 : -1;
     }
 }
 

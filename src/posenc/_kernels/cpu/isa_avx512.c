@@ -13,6 +13,7 @@
 
 #define LOOPS avx512_loops
 #define NAME "avx512"
+#define HAVE_AVX512
 #define HAVE_FMA
 #define HAVE_F16C
 #include "body.h"

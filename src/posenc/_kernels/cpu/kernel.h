@@ -39,6 +39,13 @@
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
+/* GCC would unroll a short loop before it tried to vectorise it. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define NOT_UNROLLED _Pragma("GCC unroll 1")
+#else
+#define NOT_UNROLLED
+#endif
+
 /* Asks for memory that will soon be written. The address need not be valid. */
 #ifdef __GNUC__
 #define PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2)
@@ -61,6 +68,7 @@ enum {
     MAX_COORDINATES = 16,
     MAX_THREADS = 64,
     MAX_REACH = 32, /* the farthest that a row is stepped from the one that was computed */
+    STRIP = 16, /* pairs that are stepped together, and whose values fit in registers */
     DIGITS = 4, /* of a position, with weights 2^-18, 1, 2^18 and 2^36 */
     TERMS = DIGITS + 2 /* then the phase at position 0, and what is left below the last digit */
 };
@@ -71,7 +79,8 @@ INLINE Size size_of(Dtype dtype) {
 }
 INLINE Size smaller(Size a, Size b) { return a < b ? a : b; }
 INLINE int64_t clamp(int64_t v, int64_t low, int64_t high) {
-    return v < low ? low : v > high ? high : v;
+    v = v > high ? high : v;
+    return v < low ? low : v;
 }
 INLINE Size magnitude(Size step) { return step < 0 ? -step : step; }
 INLINE Size pieces(Size total, Size each) { return (total + each - 1) / each; }
@@ -109,11 +118,18 @@ typedef struct {
     double fastest; /* the largest size in `high` */
     /* The rest is made by the first job that needs it. */
     double *terms; /* [TERMS][head, tail][pairs], in quarter turns */
-    double *steps; /* [reach][sin, cos][pairs] of the distances 1 to reach, times the gain */
+    double *steps; /* [strips][reach][sin, cos][STRIP] of the distances from 1, times the gain */
     double *spread; /* [pairs]: the largest size of a sine in `steps`, without the gain */
     Size reach;
-    void *memory[3];
+    char *first_rows; /* the float32 rows of `first_row_count` positions from 0, which never change */
+    Size first_row_count;
+    void *memory[4];
 } Plan;
+
+/* Where `steps` has a pair's sine at distance 1. */
+INLINE Size step_index(const Plan *plan, Size pair) {
+    return (pair - pair % STRIP) * 2 * plan->reach + pair % STRIP;
+}
 
 #define EACH_GROUP(s) \
     for (const ColumnGroup *s = plan->groups; s < plan->groups + plan->group_count; s++)
@@ -149,6 +165,14 @@ typedef struct {
     int takes_steps;
 } Errors;
 
+/* The rows up to `reach` away from `centre`, which lie `line` floats apart. Hardware cannot foresee
+ * writes by columns, so each step prefetches `ahead_step` bytes of the next block from `ahead` on. */
+typedef struct {
+    float *centre;
+    Size reach, line, ahead_step;
+    uintptr_t ahead;
+} Block;
+
 /* Positions in an array [count][coordinates], or if that is NULL consecutive from `start`. */
 typedef struct {
     const double *values;
@@ -163,23 +187,24 @@ typedef struct {
     int64_t first;
     const int64_t *queries, *keys;
     Size query_step, key_step; /* from one batch row to the next; 0 if all share the positions */
-    const Size *runs; /* as `keys`: how many go up by one from each */
+    const Size *runs; /* as `keys`: how many go up by one from each, or minus how many do not */
 } Gather;
 
-/* The vector loops, built once for each instruction set. `body.h` has them all. */
+/* The vector loops, built once for each instruction set. `body.h` has them all. `both` is an array
+ * [sin, cos][pairs], which is followed by as many error bounds. */
 typedef struct {
     const char *name;
     void (*sincos)(const Term *terms, int count, Size pairs, double *sin, double *cos);
     /* The same from one product, where `is_near`; NULL without a fused multiply-add. */
     void (*sincos_near)(Wide position, const double *high, const double *low, Size pairs,
                         double *sin, double *cos);
-    void (*bound)(const Plan *, Size first, Size pairs, Errors, const double *both, double *bounds);
+    void (*bound)(const Plan *, Size first, Size pairs, Errors, double *both);
     void (*arrange)(const Plan *, const double *both, double *row);
-    /* These two return the union of `changed`, which gets each pair's bits from `store`. */
-    uint64_t (*round)(const Plan *, const double *both, const double *bounds, int odd,
-                      uint64_t *changed, float *row);
-    uint64_t (*step)(const Plan *, const double *both, const double *bounds, const double *step,
-                     int odd, uint64_t *changed, float *ahead, float *behind);
+    /* These two return the union of `changed`, which gets each pair's bits from `store`. For a
+     * step, it is [reach][STRIP]. */
+    uint64_t (*round)(const Plan *, const double *both, int odd, uint64_t *changed, float *row);
+    uint64_t (*step)(const Plan *, const ColumnGroup *within_one_strip, const double *both, int odd,
+                     const Block *, uint64_t *changed);
     void (*narrow)(const float *in, Size count, Dtype, uint16_t *out);
     void (*widen)(const uint16_t *in, Size count, Dtype, float *out);
     void (*gather)(const Gather *, const char *line, int64_t origin, Size batch, char *row);
@@ -201,6 +226,7 @@ float exact_value(const Plan *, Size pair, int is_cos, double position, Dtype);
 /* plan.c. These return 0 if there is no memory. */
 int finish_plan(Plan *);
 int prepare_plan(const Loops *, Plan *, Positions, int takes_steps);
+const char *first_rows(const Loops *, Plan *, Size count); /* NULL for too many, too */
 int takes_positions(const Loops *, const Plan *, Positions);
 
 /* Whether every pair makes fewer than 2^40 quarter turns over `distance`, and one product will do. */
@@ -214,7 +240,7 @@ typedef struct {
 } Threads;
 
 /* rows.c */
-Size row_scratch_size(const Plan *);
+Size row_scratch_size(const Plan *, Dtype);
 double sincos_at(const Loops *, const Plan *, double position, double offset, Size reach,
                  Size first, Size pairs, double *both);
 void write_rows(const Loops *, const Plan *, Positions, Size first, Size count, Dtype, char *out,
@@ -222,6 +248,7 @@ void write_rows(const Loops *, const Plan *, Positions, Size first, Size count, 
 
 /* fill.c and apply.c: whole jobs, on threads. Each returns 0 if there is no memory. */
 int fill_rows(const Loops *, const Plan *, Positions, Size count, Dtype, char *out, Threads);
+void find_runs(const int64_t *keys, Size count, Size *runs);
 void fill_bias(const Loops *, const Gather *, Threads);
 
 typedef struct {
@@ -230,6 +257,7 @@ typedef struct {
     int inverse;
     const Plan *plan; /* the table comes from this and `positions`, or if NULL from cos and sin */
     Positions positions;
+    const char *table; /* the whole of it, if that is at hand */
     View cos, sin; /* [batch][length][pairs] */
     Size batch; /* of the table: 1 if all of x's batch shares it */
     Size length, table_width;

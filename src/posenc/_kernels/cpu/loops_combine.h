@@ -69,11 +69,14 @@ INLINE void repeat(const char *value, Size size, Size count, char *out) {
 
 INLINE void gather_of(Size size, const char *line, Size length, int64_t origin,
                       const int64_t *keys, const Size *runs, Size count, char *row) {
-    for (Size j = 0; j < count; j++) {
+    for (Size j = 0; j < count; j += magnitude(runs[j])) {
         const int64_t at = keys[j] - origin;
         char *out = row + j * size;
-        if (runs[j] < 8) {
-            memcpy(out, line + clamp(at, 0, length - 1) * size, (size_t)size);
+        if (runs[j] < 0) {
+            const Size scattered = -runs[j];
+            INDEPENDENT
+            for (Size i = 0; i < scattered; i++)
+                memcpy(out + i * size, line + clamp(keys[j + i] - origin, 0, length - 1) * size, (size_t)size);
             continue;
         }
         const Size begin = (Size)clamp(-at, 0, runs[j]), end = (Size)clamp(length - at, 0, runs[j]);
@@ -84,7 +87,6 @@ INLINE void gather_of(Size size, const char *line, Size length, int64_t origin,
         for (; done + 64 <= end * size; done += 64, in += 64) memcpy(out + done, in, 64);
         if (done < end * size) memcpy(out + done, in, (size_t)(end * size - done));
         repeat(line + (length - 1) * size, size, runs[j] - end, out + end * size);
-        j += runs[j] - 1;
     }
 }
 

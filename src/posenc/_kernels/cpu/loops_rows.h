@@ -108,11 +108,11 @@ INLINE double bound_of(double size, double partner, double unit, double negligib
  * No value is off by more than 11 * 2^-53. A small one does better: each rounding is relative to
  * the value or to the sine of a step, and they sum to at most 13 * 2^-53 of those two. Only the
  * error of the phase is not, and it is below 2^-49 * drift * the frequency. */
-static void bound_loop(const Plan *plan, Size first, Size pairs, Errors errors, const double *both,
-                       double *bounds) {
+static void bound_loop(const Plan *plan, Size first, Size pairs, Errors errors, double *both) {
     const double unit = ERROR_BOUND * fabs(plan->gain), share = errors.takes_steps;
     const double *high = plan->high, *spread = errors.takes_steps ? plan->spread : high;
     const Size apart = plan->pairs;
+    double *bounds = both + 2 * apart;
     INDEPENDENT
     for (Size i = first; i < first + pairs; i++) {
         const double extra = FMA(errors.drift, fabs(high[i]), share * spread[i]);
@@ -186,8 +186,9 @@ INLINE uint64_t round_of(Lanes l, Size stride, int odd, const double *both, doub
     (s->stride == 2 ? odd ? loop(l, 2, 1, __VA_ARGS__) : loop(l, 2, 0, __VA_ARGS__)        \
                     : odd ? loop(l, 1, 1, __VA_ARGS__) : loop(l, 1, 0, __VA_ARGS__))
 
-static uint64_t round_loop(const Plan *plan, const double *both, const double *bounds, int odd,
-                           uint64_t *changed, float *row) {
+static uint64_t round_loop(const Plan *plan, const double *both, int odd, uint64_t *changed,
+                           float *row) {
+    const double *bounds = both + 2 * plan->pairs;
     uint64_t any = 0;
     EACH_GROUP(s) {
         const Lanes l = lanes_of(plan, s);
@@ -199,36 +200,94 @@ static uint64_t round_loop(const Plan *plan, const double *both, const double *b
 /* The rows at a + b and a - b from sin and cos at a, by the angle-addition formula. The four inputs
  * are each within 1.1 * 2^-52 and their sizes sum to at most 2.83; with the gain and the roundings
  * here, the error stays below 11 * 2^-53. */
-INLINE uint64_t step_of(Lanes l, Size stride, int odd, const double *both, const double *sin,
-                        const double *cos, const double *bounds, uint64_t *changed, float *plus,
-                        float *minus) {
+INLINE uint64_t step_of(Lanes l, Size stride, int odd, const double *both, const double *bounds,
+                        const double *sin, Block b, uint64_t *changed) {
     const Size apart = stride == 2 ? 1 : l.apart;
-    uint64_t any = 0;
-    INDEPENDENT
+    double f[STRIP], g[STRIP], f_bound[STRIP], g_bound[STRIP];
+    uint64_t any[STRIP] = {0}, all = 0;
     for (Size i = 0; i < l.count; i++) {
-        const double f = both[l.first + i], g = both[l.second + i], s = sin[i];
-        const double f_bound = bounds[l.first + i], g_bound = bounds[l.second + i];
-        const double f_cos = FMA(f, cos[i], f_bound), g_cos = FMA(g, cos[i], g_bound);
-        const Size j = l.column + stride * i;
-        uint64_t bits = store(FMA(g, s, f_cos), f_bound, odd, &plus[j]);
-        bits |= store(FMA(-f, s, g_cos), g_bound, odd, &plus[j + apart]);
-        bits |= store(FMA(-g, s, f_cos), f_bound, odd, &minus[j]);
-        bits |= store(FMA(f, s, g_cos), g_bound, odd, &minus[j + apart]);
-        any |= changed[i] = bits;
+        f[i] = both[l.first + i], f_bound[i] = bounds[l.first + i];
+        g[i] = both[l.second + i], g_bound[i] = bounds[l.second + i];
     }
-    return any;
+    for (Size distance = 1; distance <= b.reach; distance++, sin += 2 * STRIP, changed += STRIP) {
+        float *plus = b.centre + l.column + distance * b.line, *minus = plus - 2 * distance * b.line;
+        for (Size i = 0; i < b.ahead_step; i += 64, b.ahead += 64) PREFETCH(b.ahead);
+        INDEPENDENT NOT_UNROLLED
+        for (Size i = 0; i < l.count; i++) {
+            const double s = sin[i], c = sin[STRIP + i];
+            const double f_cos = FMA(f[i], c, f_bound[i]), g_cos = FMA(g[i], c, g_bound[i]);
+            uint64_t bits = store(FMA(g[i], s, f_cos), f_bound[i], odd, &plus[stride * i]);
+            bits |= store(FMA(-f[i], s, g_cos), g_bound[i], odd, &plus[stride * i + apart]);
+            bits |= store(FMA(-g[i], s, f_cos), f_bound[i], odd, &minus[stride * i]);
+            bits |= store(FMA(f[i], s, g_cos), g_bound[i], odd, &minus[stride * i + apart]);
+            any[i] |= changed[i] = bits;
+        }
+    }
+    for (Size i = 0; i < l.count; i++) all |= any[i];
+    return all;
 }
 
-static uint64_t step_loop(const Plan *plan, const double *both, const double *bounds,
-                          const double *step, int odd, uint64_t *changed, float *ahead,
-                          float *behind) {
-    uint64_t any = 0;
-    EACH_GROUP(s) {
-        const Lanes l = lanes_of(plan, s);
-        const double *sin = step + s->pair, *cos = sin + plan->pairs;
-        /* With the cosine first, the same formula steps the other way. */
-        float *plus = s->sin < s->cos ? ahead : behind, *minus = s->sin < s->cos ? behind : ahead;
-        any |= SPECIALISED(step_of, s, both, sin, cos, bounds, changed + s->pair, plus, minus);
+#ifdef HAVE_AVX512
+/* `step_of` for a whole strip in float32. Compilers join half vectors before they interleave them,
+ * and that shuffle takes a sixth of the loop's time. */
+INLINE uint64_t step_avx512(Lanes l, Size stride, const double *both, const double *bounds,
+                            const double *sin, Block b, uint64_t *changed) {
+    const __m512i zip = _mm512_set_epi32(23, 7, 22, 6, 21, 5, 20, 4, 19, 3, 18, 2, 17, 1, 16, 0);
+    const __m512d last_bit = _mm512_castsi512_pd(_mm512_set1_epi64(1));
+    __m512d value[2][2], bound[2][2], twice[2][2], tie[2][2];
+    __m512i any = _mm512_setzero_si512();
+    for (int half = 0; half < 2; half++) {
+        for (int k = 0; k < 2; k++) {
+            value[half][k] = _mm512_loadu_pd(both + (k ? l.second : l.first) + 8 * half);
+            bound[half][k] = _mm512_loadu_pd(bounds + (k ? l.second : l.first) + 8 * half);
+            twice[half][k] = _mm512_add_pd(bound[half][k], bound[half][k]);
+            tie[half][k] = _mm512_and_pd(bound[half][k], last_bit);
+        }
     }
-    return any;
+    for (Size distance = 1; distance <= b.reach; distance++, sin += 2 * STRIP, changed += STRIP) {
+        for (Size i = 0; i < b.ahead_step; i += 64, b.ahead += 64) PREFETCH(b.ahead);
+        for (int half = 0; half < 2; half++) {
+            const __m512d s = _mm512_loadu_pd(sin + 8 * half), c = _mm512_loadu_pd(sin + STRIP + 8 * half);
+            __m512i bits = _mm512_setzero_si512();
+            for (int back = 0; back < 2; back++) {
+                float *out = b.centre + l.column + (back ? -distance : distance) * b.line + 8 * half * stride;
+                __m256 rounded[2];
+                for (int k = 0; k < 2; k++) {
+                    const __m512d even = _mm512_fmadd_pd(value[half][k], c, bound[half][k]);
+                    const __m512d high = k == back ? _mm512_fmadd_pd(value[half][!k], s, even)
+                                                   : _mm512_fnmadd_pd(value[half][!k], s, even);
+                    const __m512d low = _mm512_sub_pd(high, twice[half][k]);
+                    bits = _mm512_or_si512(bits, _mm512_castpd_si512(_mm512_xor_pd(high, low)));
+                    rounded[k] = _mm512_cvtpd_ps(_mm512_or_pd(high, tie[half][k]));
+                }
+                if (stride == 2) {
+                    _mm512_storeu_ps(out, _mm512_permutex2var_ps(_mm512_castps256_ps512(rounded[0]), zip,
+                                                                 _mm512_castps256_ps512(rounded[1])));
+                } else {
+                    _mm256_storeu_ps(out, rounded[0]);
+                    _mm256_storeu_ps(out + l.apart, rounded[1]);
+                }
+            }
+            _mm512_storeu_si512(changed + 8 * half, bits);
+            any = _mm512_or_si512(any, bits);
+        }
+    }
+    return (uint64_t)_mm512_reduce_or_epi64(any);
+}
+#endif
+
+static uint64_t step_loop(const Plan *plan, const ColumnGroup *s, const double *both, int odd,
+                          const Block *block, uint64_t *changed) {
+    const double *bounds = both + 2 * plan->pairs, *sin = plan->steps + step_index(plan, s->pair);
+    Lanes l = lanes_of(plan, s);
+    Block b = *block;
+    /* With the cosine first, the same formula steps the other way. */
+    if (s->cos < s->sin) b.line = -b.line;
+    if (l.count < STRIP) return SPECIALISED(step_of, s, both, bounds, sin, b, changed);
+#ifdef HAVE_AVX512
+    if (!odd && s->stride == 2) return step_avx512(l, 2, both, bounds, sin, b, changed);
+    if (!odd) return step_avx512(l, 1, both, bounds, sin, b, changed);
+#endif
+    l.count = STRIP;
+    return SPECIALISED(step_of, s, both, bounds, sin, b, changed);
 }

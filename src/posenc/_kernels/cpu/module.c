@@ -19,7 +19,7 @@ typedef struct {
 static void free_plan(PyObject *capsule) {
     OwnedPlan *owned = PyCapsule_GetPointer(capsule, NULL);
     Py_XDECREF(owned->arguments);
-    for (int i = 0; i < 3; i++) free(owned->plan.memory[i]);
+    for (int i = 0; i < 4; i++) free(owned->plan.memory[i]);
     free(owned);
 }
 
@@ -136,11 +136,7 @@ static PyObject *gather(PyObject *self, PyObject *const *args, Py_ssize_t nargs)
     const Size count = g.key_step ? batch * columns : columns;
     Size *runs = malloc((size_t)count * sizeof(Size));
     if (!runs) return end(NULL, &held, 0, 0);
-    for (Size row = 0; row < count; row += columns) {
-        runs[row + columns - 1] = 1;
-        for (Size j = row + columns - 2; j >= row; j--)
-            runs[j] = g.keys[j + 1] == g.keys[j] + 1 ? runs[j + 1] + 1 : 1;
-    }
+    for (Size row = 0; row < count; row += columns) find_runs(g.keys + row, columns, runs + row);
     g.runs = runs;
     prefer_huge_pages(g.out.data, bytes_in(&g.out));
     PyThreadState *state = begin(bytes_in(&g.out));
@@ -174,6 +170,7 @@ static int read_operands(Holdings *held, PyObject *const *args, Application *a) 
     a->axis = (int)axis;
     a->length = a->x[0].shape[axis];
     a->batch = 1;
+    a->table = NULL;
     return 1;
 }
 
@@ -225,6 +222,8 @@ static PyObject *apply_at(PyObject *self, PyObject *const *args, Py_ssize_t narg
     REQUIRE(takes_positions(a.loops, shared, a.positions));
     if (!prepare_plan(a.loops, shared, a.positions, a.length > 2 && a.x[0].dtype != FLOAT64))
         return end(NULL, &held, 0, 0);
+    if (a.operation == ADD && a.x[0].dtype != FLOAT64 && !a.positions.values && a.positions.start == 0)
+        a.table = first_rows(a.loops, shared, a.length);
     const Plan plan = *shared;
     a.plan = &plan;
     a.table_width = plan.width;

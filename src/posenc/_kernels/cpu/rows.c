@@ -8,9 +8,6 @@
 
 #include "formats.h"
 
-/* With more pairs in doubt after a step, computing the two rows whole is quicker. */
-#define FEW_DOUBTS 6
-
 typedef struct {
     const Loops *loops;
     const Plan *plan;
@@ -18,10 +15,10 @@ typedef struct {
     int prefetches;
     double negligible;
     int is_careful; /* the bounds in `both` are made for each row, and are not one for all */
-    double *both, *anchor; /* [sin, cos][pairs], followed by as many error bounds */
-    uint64_t *changed; /* [pairs] */
-    float *staged[2]; /* [sin, cos][pairs], rounded, for a plan that gathers */
-    float *floats[2]; /* [width], for a half type */
+    double *both, *anchor; /* as `both` in `Loops` */
+    uint64_t *changed;
+    float *ordered; /* [width], for a half type and a plan that gathers */
+    float *stage; /* the rounded rows of one block, unless the loops can write to `out` itself */
 } Writer;
 
 /* Room for one row of floats, in either order. Doubles take two. */
@@ -29,7 +26,15 @@ static Size line_of(const Plan *plan) {
     return whole_lines(4 * (plan->width > 2 * plan->pairs ? plan->width : 2 * plan->pairs));
 }
 
-Size row_scratch_size(const Plan *plan) { return 13 * line_of(plan); }
+static int is_staged(const Plan *plan, Dtype dtype) {
+    return dtype != FLOAT64 && (dtype != FLOAT32 || plan->gathers);
+}
+
+enum { STRIP_BYTES = MAX_REACH * STRIP * sizeof(uint64_t) };
+
+Size row_scratch_size(const Plan *plan, Dtype dtype) {
+    return (10 + (is_staged(plan, dtype) ? 2 * plan->reach + 1 : 0)) * line_of(plan) + STRIP_BYTES;
+}
 
 static Term term_of(const Plan *plan, int index, double digit, Size first) {
     const double *head = plan->terms + 2 * index * plan->pairs + first;
@@ -74,7 +79,7 @@ static void compute(const Writer *w, double position, Size reach, Size first, Si
     const Plan *plan = w->plan;
     const double drift = sincos_at(w->loops, plan, position, plan->offset, reach, first, pairs, both);
     const Errors errors = {drift, w->negligible, reach != 0};
-    if (reach || w->is_careful) w->loops->bound(plan, first, pairs, errors, both, both + 2 * plan->pairs);
+    if (reach || w->is_careful) w->loops->bound(plan, first, pairs, errors, both);
 }
 
 static void compute_all(const Writer *w, const double *position, Size reach, double *both) {
@@ -83,26 +88,15 @@ static void compute_all(const Writer *w, const double *position, Size reach, dou
         compute(w, position[c], reach, bounds[c], bounds[c + 1] - bounds[c], both);
 }
 
-/* A row passes through up to three places: where the loops round it, where it is in order as
- * floats, and `out`. In the usual case they are all the same. */
-static float *floats_for(const Writer *w, char *out, int which) {
-    return w->dtype == FLOAT32 ? (float *)out : w->floats[which];
-}
-
-static float *stage_for(const Writer *w, char *out, int which) {
-    return w->plan->gathers ? w->staged[which] : floats_for(w, out, which);
-}
-
-static void narrow(const Writer *w, const float *floats, char *out) {
-    if (w->dtype != FLOAT32) w->loops->narrow(floats, w->plan->width, w->dtype, (uint16_t *)out);
-}
-
-static void deliver(const Writer *w, char *out, int which) {
+/* Moves a staged row to `out`, in its order and its type. */
+static void deliver(const Writer *w, const float *row, char *out) {
     const Plan *plan = w->plan;
-    float *floats = floats_for(w, out, which);
-    if (plan->gathers)
-        for (Size j = 0; j < plan->width; j++) floats[j] = w->staged[which][plan->source[j]];
-    narrow(w, floats, out);
+    if (plan->gathers) {
+        float *ordered = w->dtype == FLOAT32 ? (float *)out : w->ordered;
+        for (Size j = 0; j < plan->width; j++) ordered[j] = row[plan->source[j]];
+        row = ordered;
+    }
+    if (w->dtype != FLOAT32) w->loops->narrow(row, plan->width, w->dtype, (uint16_t *)out);
 }
 
 /* `in_doubt` also fears a value that is close to a float, so this first rounds both its ends. */
@@ -114,15 +108,6 @@ static float round_carefully(const Writer *w, Size pair, int is_cos, double posi
     if (float_bits(rounded) == float_bits(round_to((Wide){value - bound, 0}, w->dtype)))
         return rounded;
     return exact_value(plan, pair, is_cos, position, w->dtype);
-}
-
-/* The first pair in doubt from `pair` on, or `end`. */
-static Size next_doubt(const Writer *w, Size pair, Size end) {
-    const uint64_t *c = w->changed;
-    while (pair + 4 <= end && !in_doubt(c[pair] | c[pair + 1] | c[pair + 2] | c[pair + 3], w->dtype))
-        pair += 4;
-    while (pair < end && !in_doubt(c[pair], w->dtype)) pair++;
-    return pair;
 }
 
 /* Computes a pair of the group on its own, and rounds it into the row at `position`. */
@@ -137,36 +122,24 @@ static void repair(Writer *w, const ColumnGroup *s, Size pair, const double *pos
     row[s->cos + column] = round_carefully(w, pair, 1, position[c]);
 }
 
-#define EACH_DOUBT(s, i) \
-    EACH_GROUP(s)        \
-    for (Size i = s->pair, end = i + s->count; (i = next_doubt(w, i, end)) < end; i++)
-
-static int is_settled(const Writer *w, const double *both, char *out) {
-    const uint64_t changed = w->loops->round(w->plan, both, both + 2 * w->plan->pairs,
-                                             w->dtype != FLOAT32, w->changed, stage_for(w, out, 0));
-    return !in_doubt(changed, w->dtype);
+static int round_row(const Writer *w, const double *both, float *row) {
+    return !in_doubt(w->loops->round(w->plan, both, w->dtype != FLOAT32, w->changed, row), w->dtype);
 }
 
-static void round_row(Writer *w, const double *both, const double *position, char *out) {
+static void repair_row(Writer *w, const double *position, float *row) {
     const Plan *plan = w->plan;
-    int settled = is_settled(w, both, out);
-    if (!settled && both == w->both && !w->is_careful) {
-        /* Where one row needs bounds of its own, its neighbours are likely to. */
-        w->is_careful = 1;
-        compute_all(w, position, 0, w->both);
-        settled = is_settled(w, both, out);
+    EACH_GROUP(s) {
+        for (Size i = s->pair; i < s->pair + s->count; i++)
+            if (in_doubt(w->changed[i], w->dtype)) repair(w, s, i, position, row);
     }
-    if (!settled) EACH_DOUBT(s, i) repair(w, s, i, position, stage_for(w, out, 0));
-    deliver(w, out, 0);
 }
 
 static void write_nans(const Writer *w, char *out) {
-    float *floats = floats_for(w, out, 0);
     for (Size j = 0; j < w->plan->width; j++) {
         if (w->dtype == FLOAT64) ((double *)out)[j] = NAN;
-        else floats[j] = bits_float(0x7fc00000);
+        else if (w->dtype == FLOAT32) ((float *)out)[j] = bits_float(0x7fc00000);
+        else ((uint16_t *)out)[j] = w->dtype == FLOAT16 ? 0x7e00 : 0x7fc0;
     }
-    if (w->dtype != FLOAT64) narrow(w, floats, out);
 }
 
 static void write_row(Writer *w, const double *position, char *out) {
@@ -178,8 +151,20 @@ static void write_row(Writer *w, const double *position, char *out) {
         }
     }
     compute_all(w, position, 0, w->both);
-    if (w->dtype == FLOAT64) w->loops->arrange(plan, w->both, (double *)out);
-    else round_row(w, w->both, position, out);
+    if (w->dtype == FLOAT64) {
+        w->loops->arrange(plan, w->both, (double *)out);
+        return;
+    }
+    float *row = w->stage ? w->stage : (float *)out;
+    int settled = round_row(w, w->both, row);
+    if (!settled && !w->is_careful) {
+        /* Where one row needs bounds of its own, its neighbours are likely to. */
+        w->is_careful = 1;
+        compute_all(w, position, 0, w->both);
+        settled = round_row(w, w->both, row);
+    }
+    if (!settled) repair_row(w, position, row);
+    if (w->stage) deliver(w, row, out);
 }
 
 static const double *moved(const Plan *plan, const double *position, Size by, double *result) {
@@ -187,47 +172,41 @@ static const double *moved(const Plan *plan, const double *position, Size by, do
     return result;
 }
 
-/* Repairs the two rows of a step. Returns 0 if too much of them is in doubt. */
-static int repair_step(Writer *w, const double *centre, Size distance, float *ahead,
-                       float *behind) {
-    const Plan *plan = w->plan;
-    double position[MAX_COORDINATES];
-    int doubts = 0;
-    EACH_DOUBT(s, i) {
-        if (++doubts > FEW_DOUBTS) return 0;
-        repair(w, s, i, moved(plan, centre, distance, position), ahead);
-        repair(w, s, i, moved(plan, centre, -distance, position), behind);
-    }
-    return 1;
-}
-
-/* The rows from `reach` before `centre` to `reach` after it. `out` is the centre's row. */
-static void write_around(Writer *w, const double *centre, Size reach, char *out) {
+/* The rows from `reach` before `centre` to `reach` after it, where `out` is the centre's row.
+ * Returns 0 if so many values are in doubt that computing each row on its own is quicker. */
+static int write_block(Writer *w, const double *centre, Size reach, char *out) {
     const Plan *plan = w->plan;
     const Size row_bytes = plan->width * size_of(w->dtype);
-    const double *bounds = w->anchor + 2 * plan->pairs;
+    const Size line = w->stage ? line_of(plan) / 4 : plan->width;
+    float *row = w->stage ? w->stage + reach * line : (float *)out;
+    Block block = {
+        row, reach, line, w->prefetches ? 4 * STRIP * size_of(w->dtype) : 0,
+        (uintptr_t)out + (uintptr_t)((reach + 1) * row_bytes),
+    };
+    Size repairs = 2 + plan->pairs * reach / 32;
     double position[MAX_COORDINATES];
     compute_all(w, centre, reach, w->anchor);
-    round_row(w, w->anchor, centre, out);
-    for (Size distance = 1; distance <= reach; distance++) {
-        char *ahead = out + distance * row_bytes, *behind = out - distance * row_bytes;
-        float *rows[2] = {stage_for(w, ahead, 0), stage_for(w, behind, 1)};
-        const double *step = plan->steps + (distance - 1) * 2 * plan->pairs;
-        if (w->prefetches) {
-            /* The next block's first half is written backwards, which hardware cannot foresee. */
-            const uintptr_t next = (uintptr_t)ahead + (uintptr_t)(reach * row_bytes);
-            for (Size i = 0; i < row_bytes; i += 64) PREFETCH(next + (uintptr_t)i);
-        }
-        const uint64_t changed = w->loops->step(plan, w->anchor, bounds, step, w->dtype != FLOAT32,
-                                                w->changed, rows[0], rows[1]);
-        if (!in_doubt(changed, w->dtype) || repair_step(w, centre, distance, rows[0], rows[1])) {
-            deliver(w, ahead, 0);
-            deliver(w, behind, 1);
-        } else {
-            write_row(w, moved(plan, centre, distance, position), ahead);
-            write_row(w, moved(plan, centre, -distance, position), behind);
+    if (!round_row(w, w->anchor, row)) repair_row(w, centre, row);
+    EACH_GROUP(s) {
+        for (int32_t done = 0, count; done < s->count; done += count) {
+            const int32_t pair = s->pair + done, column = s->stride * done;
+            count = (int32_t)smaller(s->count - done, STRIP - pair % STRIP);
+            const ColumnGroup strip = {pair, count, s->sin + column, s->cos + column, s->stride};
+            const uint64_t changed =
+                w->loops->step(plan, &strip, w->anchor, w->dtype != FLOAT32, &block, w->changed);
+            block.ahead += (uintptr_t)(reach * block.ahead_step);
+            for (Size d = 1; d <= reach && in_doubt(changed, w->dtype); d++) {
+                for (Size i = 0; i < count; i++) {
+                    if (!in_doubt(w->changed[(d - 1) * STRIP + i], w->dtype)) continue;
+                    if (repairs-- == 0) return 0;
+                    repair(w, s, pair + i, moved(plan, centre, d, position), row + d * line);
+                    repair(w, s, pair + i, moved(plan, centre, -d, position), row - d * line);
+                }
+            }
         }
     }
+    for (Size d = -reach; w->stage && d <= reach; d++) deliver(w, row + d * line, out + d * row_bytes);
+    return 1;
 }
 
 /* How many positions, up to `most`, go up by exactly one in every coordinate. */
@@ -248,13 +227,15 @@ void write_rows(const Loops *loops, const Plan *plan, Positions positions, Size 
     /* Below 2^-14, 1 - x^2/2 rounds to 1. That helps only if the gain itself needs no rounding. */
     const int is_exact = dtype != FLOAT64 && round_to((Wide){plan->gain, 0}, dtype) == plan->gain;
     Writer w = {
-        loops, plan, dtype, prefetches, is_exact ? 0x1p-14 : -1, 0,
+        loops, plan, dtype, prefetches, is_exact ? 0x1p-14 : -1,
+        dtype != FLOAT64 && !positions.values,
         (double *)scratch, (double *)(scratch + 4 * line), (uint64_t *)(scratch + 8 * line),
-        {(float *)(scratch + 9 * line), (float *)(scratch + 10 * line)},
-        {(float *)(scratch + 11 * line), (float *)(scratch + 12 * line)},
+        (float *)(scratch + 9 * line + STRIP_BYTES),
+        is_staged(plan, dtype) ? (float *)(scratch + 10 * line + STRIP_BYTES) : NULL,
     };
     const double bound = bits_double(double_bits(ERROR_BOUND * fabs(plan->gain)) | 1);
-    for (Size i = 0; dtype != FLOAT64 && i < 2 * plan->pairs; i++) w.both[2 * plan->pairs + i] = bound;
+    if (dtype != FLOAT64 && !w.is_careful)
+        for (Size i = 2 * plan->pairs; i < 4 * plan->pairs; i++) w.both[i] = bound;
     for (Size i = 0; i < count;) {
         Size run = dtype == FLOAT64 ? 1 : smaller(count - i, 2 * plan->reach + 1);
         double next[MAX_COORDINATES], centre[MAX_COORDINATES];
@@ -264,10 +245,14 @@ void write_rows(const Loops *loops, const Plan *plan, Positions positions, Size 
             position = positions.values + (first + i) * plan->coordinates;
             run = run_length(position, plan->coordinates, run);
         }
-        Size reach = (run - 1) / 2;
+        /* No step can settle a row of exact zeros, so a block ends before it. */
+        const double zero = -plan->offset - position[0];
+        if (zero >= 0 && zero < (double)run) run = zero < 1 ? 1 : (Size)zero;
+        const Size reach = (run - 1) / 2, rows = 2 * reach + 1;
         char *middle = out + (i + reach) * row_bytes;
-        if (reach == 0) write_row(&w, position, middle);
-        else write_around(&w, moved(plan, position, reach, centre), reach, middle);
-        i += 2 * reach + 1;
+        if (!reach || !write_block(&w, moved(plan, position, reach, centre), reach, middle))
+            for (Size j = 0; j < rows; j++)
+                write_row(&w, moved(plan, position, j, centre), out + (i + j) * row_bytes);
+        i += rows;
     }
 }
