@@ -25,7 +25,7 @@ COMMANDS = [
 
 
 def write_gguf(path: Path) -> None:
-    """A sparse file of 8.4 GB, whose header has 262,144 tokens, 500,000 merges and 1,000 tensors."""
+    """A sparse file of 8.4 GB, with 262,144 tokens, 500,000 merges and 1,000 tensors."""
     import gguf
     import numpy as np
 

@@ -31,14 +31,3 @@ def require(module: str, purpose: str) -> ModuleType:
             f'(in a clone, pip install ".[{extra}]")',
             name=package,
         ) from None
-
-
-def installed_version(package: str) -> str | None:
-    """A package's version, found without importing it."""
-    # Imported here because it takes longer than all of posenc.
-    from importlib import metadata
-
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None

@@ -1,68 +1,51 @@
-"""Checks on where posenc may write, and atomic writing of files and folders."""
+"""Checks on where posenc may write, and atomic writing of files."""
 
 import contextlib
-import errno
 import os
 import re
 import shutil
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from posenc import _staging
 from posenc._errors import InvalidValueError
 
-_Path = str | os.PathLike[str]
+AnyPath = str | os.PathLike[str]
 
 _MAX_LINKS = 40  # Linux follows at most this many symbolic links in one path.
 
 
-def check_destination(path: _Path, size: int = 0, *, source: _Path | None = None) -> Path:
+def check_destination(path: AnyPath, size: int = 0, *, source: AnyPath | None = None) -> Path:
     """Check that a file of `size` bytes can be written at `path`, and return its real path.
 
     `path` may not be `source`, the file or folder being read, or a link to a file inside it.
     """
-    target = _resolve_outside_cache(path)
+    target = resolve_outside_cache(path)
     if source is not None and target.exists():
         origin = Path(os.path.expanduser(source))
-        if _is_same(target, origin) or (os.path.islink(path) and is_inside(target, origin)):
-            raise _cannot_write(path, f"that would change the source, {source}; give another name")
+        if is_same(target, origin) or (os.path.islink(path) and is_inside(target, origin)):
+            raise cannot_write(path, f"that would change the source, {source}; give another name")
     if target.is_dir():
-        raise _cannot_write(path, "it is a folder; give a file name")
+        raise cannot_write(path, "it is a folder; give a file name")
     if os.path.lexists(target) and not target.is_file():
-        raise _cannot_write(path, "it is not a regular file")
+        raise cannot_write(path, "it is not a regular file")
     if target.exists() and not os.access(target, os.W_OK):
-        raise _cannot_write(path, "it is read-only; give another name")
-    _check_space(path, target.parent, size)
-    return target
-
-
-def check_new_folder(path: _Path, size: int = 0, *, sources: Iterable[Path] = ()) -> Path:
-    """Like `check_destination`, for a folder. It must be new or empty, and outside `sources`."""
-    target = _resolve_outside_cache(path)
-    for source in sources:
-        if is_inside(target.parent, source):
-            raise _cannot_write(
-                path, f"it is inside the source, {source}; give a folder outside it"
-            )
-    _staging.clear_abandoned(target.parent)
-    if os.path.lexists(target) and not _staging.is_empty(target):
-        raise InvalidValueError(f"{path} exists; give a new folder, or an empty one")
-    _check_space(path, target if target.exists() else target.parent, size)
+        raise cannot_write(path, "it is read-only; give another name")
+    check_space(path, target.parent, size)
     return target
 
 
 def is_inside(path: Path, folder: Path) -> bool:
     """Whether `path` is `folder` or is inside it, even if either is named through a link."""
     real = Path(os.path.realpath(path))
-    return any(_is_same(each, folder) for each in (real, *real.parents))
+    return any(is_same(each, folder) for each in (real, *real.parents))
 
 
 @contextlib.contextmanager
-def atomic_write(path: _Path, size: int = 0) -> Iterator[BinaryIO]:
+def atomic_write(path: AnyPath, size: int = 0) -> Iterator[BinaryIO]:
     """Open a new file that replaces `path` only if the block ends without an exception."""
-    with _explaining_errors(path):
+    with explaining_errors(path):
         target = check_destination(path, size)
         with _staging.stage(target.parent) as stage:
             with open(stage.partial, "xb") as file:
@@ -75,39 +58,19 @@ def atomic_write(path: _Path, size: int = 0) -> Iterator[BinaryIO]:
             os.replace(stage.partial, target)
 
 
-@contextlib.contextmanager
-def atomic_folder(path: _Path, *, last: str) -> Iterator[Path]:
-    """Yield a new folder that is renamed to `path` only if the block ends without an exception.
-
-    An empty folder that cannot be replaced is filled instead, ending with the entry named `last`.
-    """
-    with _explaining_errors(path):
-        target = check_new_folder(path)
-        in_place = target.exists() and not _is_replaceable(target)
-        with _staging.stage(target if in_place else target.parent) as stage:
-            stage.partial.mkdir()
-            if target.exists() and not in_place:
-                shutil.copystat(target, stage.partial)
-            yield stage.partial
-            if in_place:
-                stage.move_out(last)
-            else:
-                os.replace(stage.partial, target)
-
-
-def _cannot_write(path: _Path, reason: str) -> InvalidValueError:
+def cannot_write(path: AnyPath, reason: str) -> InvalidValueError:
     return InvalidValueError(f"cannot write {path}: {reason}")
 
 
 @contextlib.contextmanager
-def _explaining_errors(path: _Path) -> Iterator[None]:
+def explaining_errors(path: AnyPath) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise _cannot_write(path, f"{error.strerror or error}; nothing was changed") from error
+        raise cannot_write(path, f"{error.strerror or error}; nothing was changed") from error
 
 
-def _resolve_outside_cache(path: _Path) -> Path:
+def resolve_outside_cache(path: AnyPath) -> Path:
     """Return the real path. Refuse it if it, or a link on the way, is in a Hugging Face cache."""
     places, step = [Path(os.path.abspath(path))], Path(path)
     for _ in range(_MAX_LINKS):
@@ -118,7 +81,7 @@ def _resolve_outside_cache(path: _Path) -> Path:
     target = Path(os.path.realpath(path))
     if any(_is_cache(folder) for place in (*places, target) for folder in (place, *place.parents)):
         reason = "it leads into the hub's cache, which must match the hub; write somewhere else"
-        raise _cannot_write(path, reason)
+        raise cannot_write(path, reason)
     return target
 
 
@@ -134,30 +97,15 @@ def _is_cache(folder: Path) -> bool:
     return root is not None and any(root.glob("*--*/snapshots"))
 
 
-def _is_same(a: Path, b: Path) -> bool:
+def is_same(a: Path, b: Path) -> bool:
     return os.path.exists(a) and os.path.exists(b) and os.path.samefile(a, b)
 
 
-def _check_space(path: _Path, folder: Path, size: int) -> None:
+def check_space(path: AnyPath, folder: Path, size: int) -> None:
     if not folder.is_dir():
-        raise _cannot_write(path, f"the folder {Path(path).parent} does not exist; create it first")
+        raise cannot_write(path, f"the folder {Path(path).parent} does not exist; create it first")
     if not os.access(folder, os.W_OK):
-        raise _cannot_write(path, f"the folder {folder} is read-only; write elsewhere")
+        raise cannot_write(path, f"the folder {folder} is read-only; write elsewhere")
     if size > (free := shutil.disk_usage(folder).free):
         reason = f"it needs {size:,} bytes and the disk has {free:,} free"
-        raise _cannot_write(path, f"{reason}; write less, or write elsewhere")
-
-
-def _is_replaceable(folder: Path) -> bool:
-    """Whether a new folder can be renamed over this empty one without harm."""
-    if sys.platform == "win32" or os.path.ismount(folder) or _is_same(folder, Path()):
-        return False
-    try:
-        # `ismount` misses bind mounts. Linux reports a move across one even for a missing file.
-        os.rename(folder / ".posenc-absent", folder.parent / ".posenc-absent")
-    except OSError as error:
-        if error.errno == errno.EXDEV:
-            return False
-    status = folder.stat()
-    is_ours = (status.st_uid, status.st_gid) == (os.geteuid(), os.getegid())
-    return is_ours and os.access(folder.parent, os.W_OK)
+        raise cannot_write(path, f"{reason}; write less, or write elsewhere")

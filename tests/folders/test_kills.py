@@ -11,7 +11,8 @@ import pytest
 from folders.models import LEARNED, state, write
 
 from posenc import PosencError
-from posenc._files import atomic_folder, atomic_write
+from posenc._files import atomic_write
+from posenc.checkpoints.extension.new_folder import atomic_folder
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork, SIGKILL and modes")
 

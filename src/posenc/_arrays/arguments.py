@@ -101,13 +101,8 @@ def move_to(adapter: Adapter, array: Array, like: Array) -> Array:
 
 def replicate_for(adapter: Adapter, weights: Array, reader: Any) -> Array:
     """Weights that a sharded `reader` can use. Plain ones count as the same on every device."""
-    if (
-        adapter_of(reader) is adapter
-        and adapter.is_sharded(reader)
-        and not adapter.is_sharded(weights)
-    ):
-        return adapter.shard_like(weights, reader, ())
-    return weights
+    needed = adapter_of(reader) is adapter and not adapter.is_sharded(weights)
+    return adapter.shard_like(weights, reader, ()) if needed else weights
 
 
 def for_lookup(weights: Array) -> Array:

@@ -130,7 +130,7 @@ class Jax(Adapter):
     def needs_gradient(self, *arrays: Array) -> bool:
         return not all(map(self.is_concrete, arrays))
 
-    def memory_layout(self, array: Array) -> None:
+    def memory_of(self, array: Array) -> None:
         return None
 
     def is_plain(self, array: Array) -> bool:

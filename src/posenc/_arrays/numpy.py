@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -26,15 +26,6 @@ def host_constants(make: MakeConstants, arguments: tuple[Any, ...]) -> tuple[Arr
         return make(*arguments)
 
 
-class MemoryLayout(NamedTuple):
-    """Where an array lies in memory. Strides are in bytes."""
-
-    address: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    itemsize: int
-
-
 class Adapter:
     """One array library. Dtypes are passed by name, and `like` is an array that gives the device.
 
@@ -53,10 +44,6 @@ class Adapter:
 
     def dtype_name(self, array: Array) -> str:
         return _NAMES.get(array.dtype) or str(array.dtype.name)
-
-    def plain_dtype_name(self, dtype: Any) -> str | None:
-        """The name of one of the library's own dtype objects, where that is quick to see."""
-        return None
 
     def has_float64(self, like: Array) -> bool:
         return True
@@ -118,9 +105,9 @@ class Adapter:
         if not out.flags.writeable:
             raise InvalidValueError("out is read-only; pass a writable array, or leave it out")
 
-    def memory_layout(self, array: Array) -> MemoryLayout | None:
-        address = array.__array_interface__["data"][0]
-        return MemoryLayout(address, array.shape, array.strides, array.itemsize)
+    def memory_of(self, array: Array) -> Array:
+        """An ndarray over the same addresses, if there are any. It must never be read."""
+        return array
 
     # What the C kernel needs.
 
@@ -226,9 +213,6 @@ class Adapter:
     def where(self, condition: Array, value: float, array: Array) -> Array:
         """`array`, in its own dtype, with `value` where `condition` holds."""
         return self.xp.where(condition, self.xp.asarray(value, dtype=array.dtype), array)
-
-    def add_scaled(self, a: Array, b: Array, factor: float) -> Array:
-        return a + b * factor
 
     def add_product(self, a: Array, b: Array, c: Array) -> Array:
         return a + b * c

@@ -6,6 +6,7 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,7 @@ from torch.autograd import forward_ad
 from torch.utils._python_dispatch import _disable_current_modes
 
 from posenc._arrays import torch_sharding
-from posenc._arrays.numpy import (
-    FLOATS,
-    NUMPY,
-    Adapter,
-    Array,
-    MakeConstants,
-    MemoryLayout,
-    host_constants,
-)
+from posenc._arrays.numpy import FLOATS, NUMPY, Adapter, Array, MakeConstants, host_constants
 from posenc._checks import check_fits
 from posenc._errors import InvalidTypeError, InvalidValueError
 
@@ -79,9 +72,6 @@ class Torch(Adapter):
 
     def dtype_name(self, array: Array) -> str:
         return _NAMES.get(array.dtype) or str(array.dtype).removeprefix("torch.")
-
-    def plain_dtype_name(self, dtype: Any) -> str | None:
-        return _NAMES.get(dtype) if type(dtype) is torch.dtype else None
 
     def from_numpy(self, array: Array, like: Array) -> Array:
         if not self.is_tracing():
@@ -175,12 +165,13 @@ class Torch(Adapter):
             return function(self, *arguments, positions)
         return torch_sharding.assemble(function(self, *arguments, positions.to_local()), positions)
 
-    def memory_layout(self, array: Array) -> MemoryLayout | None:
-        if not self.is_concrete(array):
+    def memory_of(self, array: Array) -> Array:
+        if not self.is_concrete(array) or not array.numel():
             return None
-        size = array.element_size()
-        strides = tuple(stride * size for stride in array.stride())
-        return MemoryLayout(array.data_ptr(), tuple(array.shape), strides, size)
+        strides = tuple(stride * array.itemsize for stride in array.stride())
+        layout = {"shape": tuple(array.shape), "strides": strides, "typestr": f"|V{array.itemsize}"}
+        interface = {"version": 3, "data": (array.data_ptr(), True), **layout}
+        return np.asarray(SimpleNamespace(__array_interface__=interface))
 
     def same_device(self, a: Array, b: Array) -> bool:
         return bool(a.device == b.device) and self.is_sharded(a) == self.is_sharded(b)
@@ -297,9 +288,6 @@ class Torch(Adapter):
 
     def where(self, condition: Array, value: float, array: Array) -> Array:
         return array.masked_fill(condition, value)
-
-    def add_scaled(self, a: Array, b: Array, factor: float) -> Array:
-        return torch.add(a, b, alpha=factor)
 
     def add_product(self, a: Array, b: Array, c: Array) -> Array:
         return torch.addcmul(a, b, c)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,11 @@ from posenc._arrays import NUMPY, Adapter, Array, adapter_of
 from posenc._arrays.arguments import batch_axis, check_range, working_dtype
 from posenc._kernels import phases
 from posenc._plan import Description
+
+# The operations of `apply`, as in kernel.h. Adding INVERSE to a rotation turns it the other way.
+ADD, HALF, INTERLEAVED, INVERSE = 0, 1, 2, 4
+# The rows at (description, positions, start), or the angles (number of pairs, cos, sin).
+Table = tuple[Any, Array, Array]
 
 # NumPy works on this many values at a time, so that its temporaries stay in cache.
 _CHUNK = 2**15
@@ -41,16 +47,21 @@ def rows(
     return result
 
 
-def token_rows(
-    description: Description, xs: Sequence[Array], axis: int, positions: Array, start: int
-) -> Array:
-    """The rows of the tokens that all `xs` share, in their widest working dtype."""
-    adapter, x = adapter_of(xs[0]), xs[0]
-    if positions is None:
-        positions = adapter.arange(start, x.shape[axis], x, axis)
+def apply(operation: int, axis: int, table: Table, xs: Sequence[Array]) -> list[Array]:
+    (source, a, b), x, adapter = table, xs[0], adapter_of(xs[0])
+    if type(source) is int:
+        cos, sin = (shard_as_tokens(angles, x, axis, 1) for angles in (a, b))
     else:
-        positions = shard_as_tokens(positions, x, axis, description.columns.coordinates)
-    return rows(description, positions, working_dtype(*map(adapter.dtype_name, xs)), x)
+        if a is None:
+            at = adapter.arange(b, x.shape[axis], x, axis)
+        else:
+            at = shard_as_tokens(a, x, axis, source.columns.coordinates)
+        values = rows(source, at, working_dtype(*map(adapter.dtype_name, xs)), x)
+        if operation == ADD:
+            return [add(x, values, axis)]
+        cos, sin = adapter.halves(values)
+    sin = -sin if operation & INVERSE else sin
+    return _rotate(bool(operation & INTERLEAVED), xs, cos, sin, axis)
 
 
 def shard_as_tokens(positions: Array, x: Array, axis: int, columns: int = 0) -> Array:
@@ -89,9 +100,7 @@ def add(x: Array, rows: Array, axis: int) -> Array:
     return adapter.cast(total, dtype)
 
 
-def rotate(
-    interleaved: bool, xs: Sequence[Array], cos: Array, sin: Array, axis: int
-) -> list[Array]:
+def _rotate(interleaved: bool, xs: Any, cos: Array, sin: Array, axis: int) -> list[Array]:
     """Each channel times cos, plus its partner times ±sin: three operations for each x."""
     adapter = adapter_of(xs[0])
     # Only wide arrays are joined: torch's autocast refuses to join those of the other half type.

@@ -50,8 +50,8 @@ def constants(fields: tuple[Any, ...], work: str, kind: str, heads: bool) -> tup
     """The arrays that `rows` needs, for a description's `fields` and positions of dtype `kind`.
 
     They are the digits' masks or scales, the matrix, the phase at zero, 2π in two parts, minus the
-    lowest digit's weight, and the gain unless it is 1. With `heads`, the matrix and the phase are
-    [heads in turns | tails in radians].
+    lowest digit's weight, minus the radix, and the gain unless it is 1. With `heads`, the matrix
+    and the phase are [heads in turns | tails in radians].
     """
     description = Description(Columns(*fields[0]), *fields[1:])
     limbs = plan_of(description).limbs()
@@ -94,18 +94,8 @@ def constants(fields: tuple[Any, ...], work: str, kind: str, heads: bool) -> tup
     # Each number is an array, as ONNX would round a Python float to float32. The gain is a row,
     # as its optimiser drops a product with any single number near 1.
     gain = [] if description.gain == 1 else [np.full(len(head), description.gain)]
-    floats = (matrix, origin, turn_high, turn_low, -weights[0], *gain)
+    floats = (matrix, origin, turn_high, turn_low, -weights[0], -weights[1] / weights[0], *gain)
     return masks, *(np.array(value, dtype=work) for value in floats)
-
-
-def _float_digits(
-    adapter: Adapter, positions: Array, scales: Array, minus_unit: Array, work: str
-) -> Array:
-    """Digits on a new last axis. The last is the remainder, which has the gradient."""
-    exact = adapter.cast(positions, work)[..., None]
-    above = adapter.xp.round(exact * scales)
-    digits = adapter.add_scaled(above[..., :-1], above[..., 1:], -(2.0 ** _DIGIT_BITS[work]))
-    return adapter.concat([digits, adapter.add_product(exact, above[..., :1], minus_unit)], -1)
 
 
 def rows(adapter: Adapter, description: Description, dtype: str, positions: Array) -> Array:
@@ -117,10 +107,16 @@ def rows(adapter: Adapter, description: Description, dtype: str, positions: Arra
         kind = name if adapter.has_unsigned_arithmetic else "int64"
     heads = work == "float32" or dtype == "float64"
     arrays = adapter.constants(constants, (description, work, kind, heads), positions)
-    masks, matrix, origin, turn_high, turn_low, minus_unit, *gain = arrays
+    masks, matrix, origin, turn_high, turn_low, minus_unit, minus_radix, *gain = arrays
 
     if kind == "float":
-        digits = _float_digits(adapter, positions, masks, minus_unit, work)
+        exact = adapter.cast(positions, work)[..., None]
+        above = adapter.xp.round(exact * masks)
+        digits = adapter.add_product(above[..., :-1], above[..., 1:], minus_radix)
+        # The last digit is the remainder, which has the gradient.
+        digits = adapter.concat(
+            [digits, adapter.add_product(exact, above[..., :1], minus_unit)], -1
+        )
     elif adapter.exports_float32():
         whole = adapter.cast(positions, kind)[..., None]
         below = whole % adapter.concat([masks[:1] * 0 + 1, masks[:-1].cumsum(0) + 1], 0)

@@ -45,7 +45,7 @@ class Plan(NamedTuple):
         """An array (size, pairs + 1) whose columns sum to the frequencies, largest part first."""
         words = np.frombuffer(self.words, "<u4").reshape(-1, self.size) * self.sign
         exponents = self.exponent + 32 * np.arange(self.size, dtype=np.int32)
-        return np.flipud(np.ldexp(words, exponents).T)
+        return np.asarray(np.ldexp(words, exponents)).T[::-1]
 
     def radians(self) -> NDArray[np.float64]:
         """The frequencies in radians per position, correctly rounded."""

@@ -89,20 +89,19 @@ def _from_positions(
 ) -> Array:
     """The bias on the CPU, with no temporary of its own size. The positions are ndarrays."""
     adapter, (batch, heads, rows, columns) = adapter_of(like), shape
-    if cpu.adapter_for(like) and all(
-        np.isfinite(p).all() and not (p % 1).any() for p in (queries, keys)
-    ):
+    are_whole = all(np.isfinite(p).all() and not (p % 1).any() for p in (queries, keys))
+    if are_whole and cpu.adapter_for(like):
         first = min(max(int(keys.min()) - int(queries.max()), -reach), reach)
         last = min(max(int(keys.max()) - int(queries.min()), -reach), reach)
         if last - first <= 2**12 + batch * rows * columns // 16:
             lines = of_distance(adapter.arange(first, last + 1 - first, like)[None, None])[0, :, 0]
             return cpu.gather(lines, first, queries, keys, dtype)
-    if like is not None and adapter.needs_gradient(like):
-        return None
     result, step = adapter.allocate(shape, dtype)[1], max(_CHUNK // (batch * heads * columns), 1)
     for i in range(0, rows, step):
         distance = adapter.from_numpy(keys[:, None, :] - queries[:, i : i + step, None], like)
-        result[:, :, i : i + step] = of_distance(distance)
+        if adapter.needs_gradient(values := of_distance(distance)):
+            return None
+        result[:, :, i : i + step] = values
     return result
 
 

@@ -7,16 +7,19 @@ from typing import Any, Self, overload
 import numpy as np
 
 from posenc import _checks, _kernels
-from posenc._arrays import FLOATS, Adapter, Array, ArrayLike, Result, Same, adapter_of, is_array
+from posenc._arrays import FLOATS, Array, ArrayLike, Result, Same, adapter_of, is_array
 from posenc._arrays import arguments as arrays
 from posenc._arrays.out import check_outs
 from posenc._errors import InvalidTypeError, InvalidValueError
 from posenc._kernels import cpu
+from posenc._kernels.array import HALF, INTERLEAVED
 from posenc._plan import Description
 from posenc._plan.columns import Columns
 from posenc.scaling import Proportional, Scaling
 from posenc.schemes.axes import Axes, as_axes
 from posenc.schemes.base import LAYOUTS, Layout, Periodic, describe_wavelengths
+
+_OPERATIONS = {"half": HALF, "interleaved": INTERLEAVED}
 
 
 @dataclass(frozen=True, repr=False)
@@ -103,14 +106,14 @@ class RoPE(Periodic):
         if self.scaling is not None and self._needs_length:
             length = cpu.length_of(x, seq_axis, positions, start)
             description = length and self._describe(description.columns, length)
-        operation, table = cpu.HALF + (self.layout != "half"), (description, positions, start)
+        operation, table = _OPERATIONS[self.layout], (description, positions, start)
         done = cpu.apply(operation, self.dim, seq_axis, table, x, out) if description else None
         if done is None:
             done = self._rotate_checked(x, positions, start, seq_axis, out)
         return done  # type: ignore[no-any-return]
 
     def _rotate_checked(self, x: Any, positions: Any, start: Any, seq_axis: int, out: Any) -> Any:
-        adapter, xs, axis = self._inputs(x, seq_axis)
+        xs, axis = self._inputs(x, seq_axis)
         coordinates = self._description.columns.coordinates
         max_ndim = 2 if self._axes is None else 3
         if getattr(positions, "ndim", 0) > max_ndim and positions.shape[-1] == self.dim:
@@ -119,11 +122,11 @@ class RoPE(Periodic):
                 "queries and keys together, pass them as one tuple: rope((q, k))"
             )
         positions, start = arrays.token_positions(xs[0], axis, positions, start, coordinates)
-        description = self._description_for(adapter, positions, start + xs[0].shape[axis])
+        description = self._description_for(xs[0], positions, start + xs[0].shape[axis])
         for other in () if positions is None else xs[1:]:
             arrays.check_fit("positions", tuple(positions.shape), other, axis, coordinates)
-        outs, interleaved = _outputs(adapter, out, x, xs), self.layout == "interleaved"
-        results = _kernels.rotate(description, interleaved, xs, outs, axis, positions, start)
+        table, outs = (description, positions, start), check_outs(out, x, xs)
+        results = _kernels.apply(_OPERATIONS[self.layout], axis, table, xs, outs)
         return tuple(results) if isinstance(x, tuple) else results[0]
 
     # fmt: off
@@ -149,7 +152,7 @@ class RoPE(Periodic):
             columns = self._description.columns
             positions = arrays.as_positions(adapter, positions, like, columns.coordinates)
             shape = (*(positions.shape[:-1] if self._axes else positions.shape), columns.width)
-            description = self._description_for(adapter, positions, 0)
+            description = self._description_for(like, positions, 0)
             rows = _kernels.rows(description, positions, 0, shape, dtype, like)
         adapter = adapter_of(rows)
         cos, sin = adapter.halves(rows)
@@ -168,13 +171,13 @@ class RoPE(Periodic):
         Returns:
             An array or a tuple, with the shapes, dtypes and device of x.
         """
-        interleaved, pairs = self.layout == "interleaved", self._description.columns.width // 2
-        done = cpu.apply(cpu.HALF + interleaved, self.dim, seq_axis, (pairs, cos, sin), x, out)
+        operation, pairs = _OPERATIONS[self.layout], self._description.columns.width // 2
+        done = cpu.apply(operation, self.dim, seq_axis, (pairs, cos, sin), x, out)
         if done is None:
-            adapter, xs, axis = self._inputs(x, seq_axis)
-            angles = _check_angles(cos, sin, pairs, xs, axis)
-            outs = _outputs(adapter, out, x, xs, angles)
-            results = _kernels.rotate_by(interleaved, xs, outs, axis, *angles)
+            xs, axis = self._inputs(x, seq_axis)
+            cos, sin = _check_angles(cos, sin, pairs, xs, axis)
+            outs = check_outs(out, x, xs, (cos, sin))
+            results = _kernels.apply(operation, axis, (pairs, cos, sin), xs, outs)
             done = tuple(results) if isinstance(x, tuple) else results[0]
         return done  # type: ignore[no-any-return]
 
@@ -209,13 +212,13 @@ class RoPE(Periodic):
         gain = self.scaling._attention_factor(length)
         return Description(columns, self.base, gain, self.scaling._rule(length))
 
-    def _description_for(self, adapter: Adapter, positions: Array, end: int) -> Description:
+    def _description_for(self, like: Array, positions: Array, end: int) -> Description:
         """The description at `positions`, or if those are None, for a sequence of `end` tokens."""
         if self.scaling is None or not self._needs_length:
             return self._description
         length = end if positions is None else _length_of(positions)
         if length is not None:
-            length = adapter.specialize(self.scaling._canonical_length, length)
+            length = adapter_of(like).specialize(self.scaling._canonical_length, length)
         if length is None:
             raise InvalidValueError(
                 f"{type(self.scaling).__name__} depends on the sequence's length, which tracing "
@@ -223,7 +226,7 @@ class RoPE(Periodic):
             )
         return self._describe(self._description.columns, length)
 
-    def _inputs(self, x: Any, seq_axis: int) -> tuple[Adapter, list[Array], int]:
+    def _inputs(self, x: Any, seq_axis: int) -> tuple[list[Array], int]:
         if isinstance(x, list) and x and is_array(x[0]):
             # NumPy would stack them into one array, without their gradients.
             raise InvalidTypeError("x is a list of arrays; pass a tuple such as (q, k)")
@@ -241,7 +244,7 @@ class RoPE(Periodic):
                     f"x holds shapes {tuple(first.shape)} and {tuple(other.shape)}, which cannot "
                     f"share positions along axis {axis}; check seq_axis, or rotate each on its own"
                 )
-        return adapter, xs, axis
+        return xs, axis
 
     def _unscaled(self) -> Self:
         return self._replace(scaling=None)
@@ -344,16 +347,3 @@ def _length_of(positions: Array) -> int | None:
     largest = values[np.isfinite(values)].max(initial=0).item()
     _checks.position_range(0, largest)
     return int(largest) + 1
-
-
-def _outputs(
-    adapter: Adapter, out: Any, x: Any, xs: Sequence[Array], others: Sequence[Array] = ()
-) -> Sequence[Array] | None:
-    if out is None:
-        return None
-    outs = out if isinstance(out, tuple) else (out,)
-    if isinstance(out, tuple) != isinstance(x, tuple) or len(outs) != len(xs):
-        form = f"a tuple of {len(xs)} arrays" if isinstance(x, tuple) else "one array"
-        raise InvalidTypeError(f"out must be {form}, as x is")
-    check_outs(adapter, outs, xs, others)
-    return outs

@@ -13,7 +13,7 @@ from posenc._arrays import arguments as arrays
 from posenc._arrays.out import check_out
 from posenc._checks import check_fits
 from posenc._errors import InvalidValueError
-from posenc._kernels import cpu
+from posenc._kernels import array, cpu
 from posenc._plan import Description
 from posenc._plan.columns import Columns, indices_of
 from posenc.positions import grid_positions
@@ -152,7 +152,8 @@ class Sinusoidal(Periodic):
         Returns:
             Shape (size, dim), (batch, size, dim), or for a grid `size + (dim,)`.
         """
-        done = cpu.table(self._description, size, start, dtype, like) if out is None else None
+        plain = out is None and self._axes is None
+        done = cpu.table(self._description, size, start, dtype, like) if plain else None
         if done is not None:
             return done
         adapter, like, dtype = arrays.resolve_result(start, dtype=dtype, like=like, out=out)
@@ -186,16 +187,13 @@ class Sinusoidal(Periodic):
         """
         if self._axes is not None:
             self._check_grid(positions)
-        description = self._description
-        done = cpu.apply(cpu.ADD, self.dim, seq_axis, (description, positions, start), (x,))
+        description, coordinates = self._description, self._description.columns.coordinates
+        done = cpu.apply(array.ADD, self.dim, seq_axis, (description, positions, start), (x,))
         if done is None:
             y = arrays.as_array("x", x)
-            axis, coordinates = (
-                arrays.check_x(y, self.dim, seq_axis),
-                description.columns.coordinates,
-            )
-            where = arrays.token_positions(y, axis, positions, start, coordinates)
-            done = [_kernels.add(description, y, axis, *where)]
+            axis = arrays.check_x(y, self.dim, seq_axis)
+            positions, start = arrays.token_positions(y, axis, positions, start, coordinates)
+            done = _kernels.apply(array.ADD, axis, (description, positions, start), [y])
         return done[0]  # type: ignore[no-any-return]
 
     def shift(self, k: ArrayLike[Any]) -> Floats:
@@ -236,10 +234,8 @@ class Sinusoidal(Periodic):
             sums[i : i + step] = plain(distances[i : i + step], dtype="float64")[:, cosines].sum(1)
         return self.gain**2 * sums.reshape(shape)
 
-    def _distances(self, k: Any) -> np.ndarray[Any, Any]:
-        return np.asarray(
-            arrays.as_positions(NUMPY, k, None, self._description.columns.coordinates, "k")
-        )
+    def _distances(self, k: Any) -> Any:
+        return arrays.as_positions(NUMPY, k, None, self._description.columns.coordinates, "k")
 
     def _pair_columns(self, what: str) -> tuple[Array, Array]:
         """The columns of each pair's sine and of its cosine."""
@@ -258,7 +254,7 @@ class Sinusoidal(Periodic):
     ) -> Array:
         shape = (*shape, self.dim)
         if out is not None:
-            check_out(adapter_of(like), out, shape, dtype, like)
+            check_out(out, shape, dtype, like)
         return _kernels.rows(self._description, positions, start, shape, dtype, like, out)
 
     def _grid(self, size: Any, start: Any, dtype: str, like: Array) -> Array:
@@ -308,5 +304,4 @@ def positional_encoding(length: int, d_model: int, n: float = 10000.0) -> Floats
     [0.841, 0.54, 0.762, 0.648]
     """
     encoding = Sinusoidal(_checks.width("d_model", d_model), base=_checks.positive("n", n))
-    table: Floats = encoding.table(_checks.integer("length", length, 0), dtype="float64")
-    return table
+    return encoding.table(_checks.integer("length", length, 0), dtype="float64")

@@ -42,14 +42,14 @@ def add_in_script(
     """x plus the rows at the positions `at`, by the method of `_kernels/phases.py`."""
     if max_len is not None and bool((at >= max_len).any()):
         raise ValueError(f"position {at.max().item()} is past max_len={max_len}")
-    scales, matrix, origin, _, _, minus_unit = [c.to(x.device) for c in constants[:6]]
+    scales, matrix, origin, _, _, minus_unit, minus_radix = [c.to(x.device) for c in constants[:7]]
     above = (at[..., None] * scales).round()
     remainder = at[..., None] + above[..., :1] * minus_unit
-    digits = torch.cat([above[..., :-1] - above[..., 1:] * 2.0**18, remainder], -1)
+    digits = torch.cat([above[..., :-1] + above[..., 1:] * minus_radix, remainder], -1)
     head, tail = (digits.flatten(-2) @ matrix + origin).chunk(2, -1)
     rows = ((head - head.round()) * math.tau + tail).sin()
-    if len(constants) > 6:
-        rows = rows * constants[6].to(x.device)
+    if len(constants) > 7:
+        rows = rows * constants[7].to(x.device)
     if rows.shape[-1] != x.shape[-1] or not x.is_floating_point():
         raise ValueError(f"x of shape {x.shape} must hold embeddings of width {rows.shape[-1]}")
     if rows.dim() == 3 and not batch_first:

@@ -34,7 +34,9 @@ int fill_rows(const Loops *loops, const Plan *plan, Positions positions, Size co
     const Size scratch_size = row_scratch_size(plan, dtype);
     void *memory = malloc((size_t)(64 + threads.count * scratch_size));
     if (!memory) return 0;
-    RowsJob job = {loops, plan, positions, count, each, scratch_size, dtype, out, align_to_line(memory)};
+    RowsJob job = {
+        loops, plan, positions, count, each, scratch_size, dtype, out, align_to_line(memory),
+    };
     run_tasks(rows_task, &job, items, threads);
     free(memory);
     return 1;

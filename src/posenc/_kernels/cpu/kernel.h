@@ -121,7 +121,7 @@ typedef struct {
     double *steps; /* [strips][reach][sin, cos][STRIP] of the distances from 1, times the gain */
     double *spread; /* [pairs]: the largest size of a sine in `steps`, without the gain */
     Size reach;
-    char *first_rows; /* the float32 rows of `first_row_count` positions from 0, which never change */
+    char *first_rows; /* `first_row_count` float32 rows from position 0, which never change */
     Size first_row_count;
     void *memory[4];
 } Plan;
@@ -166,7 +166,7 @@ typedef struct {
 } Errors;
 
 /* The rows up to `reach` away from `centre`, which lie `line` floats apart. Hardware cannot foresee
- * writes by columns, so each step prefetches `ahead_step` bytes of the next block from `ahead` on. */
+ * writes by columns, so each step prefetches `ahead_step` bytes of the next block, from `ahead`. */
 typedef struct {
     float *centre;
     Size reach, line, ahead_step;
@@ -229,7 +229,7 @@ int prepare_plan(const Loops *, Plan *, Positions, int takes_steps);
 const char *first_rows(const Loops *, Plan *, Size count); /* NULL for too many, too */
 int takes_positions(const Loops *, const Plan *, Positions);
 
-/* Whether every pair makes fewer than 2^40 quarter turns over `distance`, and one product will do. */
+/* Whether every pair makes fewer than 2^40 quarter turns over `distance`: one product will do. */
 INLINE int is_near(const Loops *loops, const Plan *plan, double distance) {
     return loops->sincos_near && distance * plan->fastest <= 0x1p40;
 }

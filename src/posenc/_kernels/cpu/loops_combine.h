@@ -75,8 +75,10 @@ INLINE void gather_of(Size size, const char *line, Size length, int64_t origin,
         if (runs[j] < 0) {
             const Size scattered = -runs[j];
             INDEPENDENT
-            for (Size i = 0; i < scattered; i++)
-                memcpy(out + i * size, line + clamp(keys[j + i] - origin, 0, length - 1) * size, (size_t)size);
+            for (Size i = 0; i < scattered; i++) {
+                const int64_t index = clamp(keys[j + i] - origin, 0, length - 1);
+                memcpy(out + i * size, line + index * size, (size_t)size);
+            }
             continue;
         }
         const Size begin = (Size)clamp(-at, 0, runs[j]), end = (Size)clamp(length - at, 0, runs[j]);

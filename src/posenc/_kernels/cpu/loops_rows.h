@@ -210,7 +210,8 @@ INLINE uint64_t step_of(Lanes l, Size stride, int odd, const double *both, const
         g[i] = both[l.second + i], g_bound[i] = bounds[l.second + i];
     }
     for (Size distance = 1; distance <= b.reach; distance++, sin += 2 * STRIP, changed += STRIP) {
-        float *plus = b.centre + l.column + distance * b.line, *minus = plus - 2 * distance * b.line;
+        float *plus = b.centre + l.column + distance * b.line;
+        float *minus = plus - 2 * distance * b.line;
         for (Size i = 0; i < b.ahead_step; i += 64, b.ahead += 64) PREFETCH(b.ahead);
         INDEPENDENT NOT_UNROLLED
         for (Size i = 0; i < l.count; i++) {
@@ -247,10 +248,12 @@ INLINE uint64_t step_avx512(Lanes l, Size stride, const double *both, const doub
     for (Size distance = 1; distance <= b.reach; distance++, sin += 2 * STRIP, changed += STRIP) {
         for (Size i = 0; i < b.ahead_step; i += 64, b.ahead += 64) PREFETCH(b.ahead);
         for (int half = 0; half < 2; half++) {
-            const __m512d s = _mm512_loadu_pd(sin + 8 * half), c = _mm512_loadu_pd(sin + STRIP + 8 * half);
+            const __m512d s = _mm512_loadu_pd(sin + 8 * half);
+            const __m512d c = _mm512_loadu_pd(sin + STRIP + 8 * half);
             __m512i bits = _mm512_setzero_si512();
             for (int back = 0; back < 2; back++) {
-                float *out = b.centre + l.column + (back ? -distance : distance) * b.line + 8 * half * stride;
+                const Size column = l.column + 8 * half * stride;
+                float *out = b.centre + (back ? -distance : distance) * b.line + column;
                 __m256 rounded[2];
                 for (int k = 0; k < 2; k++) {
                     const __m512d even = _mm512_fmadd_pd(value[half][k], c, bound[half][k]);
@@ -261,8 +264,9 @@ INLINE uint64_t step_avx512(Lanes l, Size stride, const double *both, const doub
                     rounded[k] = _mm512_cvtpd_ps(_mm512_or_pd(high, tie[half][k]));
                 }
                 if (stride == 2) {
-                    _mm512_storeu_ps(out, _mm512_permutex2var_ps(_mm512_castps256_ps512(rounded[0]), zip,
-                                                                 _mm512_castps256_ps512(rounded[1])));
+                    const __m512 first = _mm512_castps256_ps512(rounded[0]);
+                    const __m512 second = _mm512_castps256_ps512(rounded[1]);
+                    _mm512_storeu_ps(out, _mm512_permutex2var_ps(first, zip, second));
                 } else {
                     _mm256_storeu_ps(out, rounded[0]);
                     _mm256_storeu_ps(out + l.apart, rounded[1]);

@@ -222,7 +222,8 @@ static PyObject *apply_at(PyObject *self, PyObject *const *args, Py_ssize_t narg
     REQUIRE(takes_positions(a.loops, shared, a.positions));
     if (!prepare_plan(a.loops, shared, a.positions, a.length > 2 && a.x[0].dtype != FLOAT64))
         return end(NULL, &held, 0, 0);
-    if (a.operation == ADD && a.x[0].dtype != FLOAT64 && !a.positions.values && a.positions.start == 0)
+    const int from_zero = !a.positions.values && a.positions.start == 0;
+    if (from_zero && a.operation == ADD && a.x[0].dtype != FLOAT64)
         a.table = first_rows(a.loops, shared, a.length);
     const Plan plan = *shared;
     a.plan = &plan;
@@ -268,7 +269,7 @@ static PyObject *largest(PyObject *self, PyObject *object) {
     if (read_start(object, 1, &positions)) return Py_NewRef(object);
     if (read_view(&held, object, 0, &given) && read_positions(&held, &given, &positions))
         for (Size i = 0, count = element_count(&given); i < count; i++)
-            if (positions.values[i] > most && isfinite(positions.values[i])) most = positions.values[i];
+            if (isfinite(positions.values[i])) most = fmax(most, positions.values[i]);
     release(&held);
     return isfinite(most) ? PyLong_FromDouble(most) : Py_NewRef(Py_None);
 }

@@ -1,4 +1,4 @@
-/* A quick proof that a caller's outputs are safe to write. `_outputs.py` has the full check. */
+/* A quick proof that a caller's outputs are safe to write. `_arrays/out.py` has the full check. */
 #include "kernel.h"
 
 /* Whether each axis steps past all that the axes with shorter steps cover. */

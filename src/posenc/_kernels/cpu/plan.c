@@ -78,7 +78,8 @@ const char *first_rows(const Loops *loops, Plan *plan, Size count) {
     const Size row_bytes = 4 * plan->width, made = plan->first_row_count;
     if (count <= made) return plan->first_rows;
     if (count > FIRST_ROWS_BYTES / row_bytes) return NULL;
-    if (!plan->first_rows) plan->first_rows = (char *)allocate(&plan->memory[3], FIRST_ROWS_BYTES / 8);
+    if (!plan->first_rows)
+        plan->first_rows = (char *)allocate(&plan->memory[3], FIRST_ROWS_BYTES / 8);
     const Positions rest = {NULL, (double)made, (double)count, 0};
     if (!plan->first_rows || !fill_rows(loops, plan, rest, count - made, FLOAT32,
                                         plan->first_rows + made * row_bytes, (Threads){1, 0}))

@@ -77,7 +77,8 @@ double sincos_at(const Loops *loops, const Plan *plan, double position, double o
 static void compute(const Writer *w, double position, Size reach, Size first, Size pairs,
                     double *both) {
     const Plan *plan = w->plan;
-    const double drift = sincos_at(w->loops, plan, position, plan->offset, reach, first, pairs, both);
+    const double drift =
+        sincos_at(w->loops, plan, position, plan->offset, reach, first, pairs, both);
     const Errors errors = {drift, w->negligible, reach != 0};
     if (reach || w->is_careful) w->loops->bound(plan, first, pairs, errors, both);
 }
@@ -123,7 +124,8 @@ static void repair(Writer *w, const ColumnGroup *s, Size pair, const double *pos
 }
 
 static int round_row(const Writer *w, const double *both, float *row) {
-    return !in_doubt(w->loops->round(w->plan, both, w->dtype != FLOAT32, w->changed, row), w->dtype);
+    const uint64_t changed = w->loops->round(w->plan, both, w->dtype != FLOAT32, w->changed, row);
+    return !in_doubt(changed, w->dtype);
 }
 
 static void repair_row(Writer *w, const double *position, float *row) {
@@ -205,7 +207,8 @@ static int write_block(Writer *w, const double *centre, Size reach, char *out) {
             }
         }
     }
-    for (Size d = -reach; w->stage && d <= reach; d++) deliver(w, row + d * line, out + d * row_bytes);
+    for (Size d = -reach; w->stage && d <= reach; d++)
+        deliver(w, row + d * line, out + d * row_bytes);
     return 1;
 }
 
@@ -240,7 +243,8 @@ void write_rows(const Loops *loops, const Plan *plan, Positions positions, Size 
         Size run = dtype == FLOAT64 ? 1 : smaller(count - i, 2 * plan->reach + 1);
         double next[MAX_COORDINATES], centre[MAX_COORDINATES];
         const double *position = next;
-        for (Size c = 0; c < plan->coordinates; c++) next[c] = positions.start + (double)(first + i);
+        for (Size c = 0; c < plan->coordinates; c++)
+            next[c] = positions.start + (double)(first + i);
         if (positions.values) {
             position = positions.values + (first + i) * plan->coordinates;
             run = run_length(position, plan->coordinates, run);

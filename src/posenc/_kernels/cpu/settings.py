@@ -9,6 +9,7 @@ import os
 from typing import Any
 
 from posenc._errors import InvalidValueError
+from posenc._kernels.cpu.plan import kernel_plan
 
 _selected: str | None = None
 
@@ -64,10 +65,11 @@ def thread_limit() -> int:
     return min(cpus, int(shared) or cpus) if shared.isdecimal() else cpus
 
 
-def choose(name: str | None) -> None:
+def select(name: str | None) -> None:
+    """Choose a kernel as POSENC_KERNEL does, and read the other settings again."""
     global _selected
     _selected = name
-    for setting in (kernel_name, kernel, thread_limit):
+    for setting in (kernel_name, kernel, kernel_plan, thread_limit):
         setting.cache_clear()
 
 

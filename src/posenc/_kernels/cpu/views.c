@@ -170,7 +170,8 @@ int read_positions(Holdings *held, const View *view, Positions *positions) {
     for (int d = 0; d < last; d++) index[d] = 0;
     for (double *line = held->positions; line < held->positions + count; line += length) {
         for (Size i = 0; i < length; i++)
-            if (!read_position(view->data + offset + i * step, view->dtype, &all, line + i)) return 0;
+            if (!read_position(view->data + offset + i * step, view->dtype, &all, line + i))
+                return 0;
         for (int d = last - 1; d >= 0; d--) {
             offset += view->strides[d];
             if (++index[d] < view->shape[d]) break;

@@ -8,16 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from posenc._errors import InvalidValueError
-from posenc._files import (
-    atomic_folder,
-    atomic_write,
-    check_destination,
-    check_new_folder,
-    is_inside,
-)
+from posenc._files import atomic_write, check_destination, is_inside
 from posenc.checkpoints.extension import limits, weights
 from posenc.checkpoints.extension.folder import ModelFolder, has_weights, list_folder
 from posenc.checkpoints.extension.loading import loading_note
+from posenc.checkpoints.extension.new_folder import atomic_folder, check_new_folder
 from posenc.checkpoints.extension.plan import Extension
 from posenc.checkpoints.source import CONFIG, Source
 from posenc.checkpoints.text import read_json
