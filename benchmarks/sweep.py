@@ -24,7 +24,7 @@ SETTINGS = [
     {"base": 1e-9},
     {"base": 1e100},
     {"scale": math.pi},
-    {"scale": math.tau, "base": 2**64},
+    {"scale": math.tau, "base": 2.0**64},
     {"scale": 1e-20},
     {"scale": 1e15},
     {"scale": 0},

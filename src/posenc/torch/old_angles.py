@@ -179,17 +179,17 @@ def _holds(stored: _Stored, scheme: Periodic) -> bool:
     if values.shape[-1] != len(frequencies):
         return False
 
-    def near(exact: Floats, slack: Floats) -> bool:
-        return bool((np.abs(values - exact) <= unit * np.abs(exact) + slack + _SUBNORMAL).all())
+    def near(exact: Floats, tolerance: Floats) -> bool:
+        return bool((np.abs(values - exact) <= unit * np.abs(exact) + tolerance + _SUBNORMAL).all())
 
     if values.ndim == 1:
         return near(frequencies, drift)
     positions = np.arange(len(values))[:, None]
-    angles, slack = positions * frequencies, positions * drift
+    angles, tolerance = positions * frequencies, positions * drift
     gain = scheme._gain
     sinusoids = (gain * function(angles) for function in (np.cos, np.sin))
-    sinusoid_slack = gain * (slack + 8 * UNIT["float32"])
-    return near(angles, slack) or any(near(exact, sinusoid_slack) for exact in sinusoids)
+    sinusoid_tolerance = gain * (tolerance + 8 * UNIT["float32"])
+    return near(angles, tolerance) or any(near(exact, sinusoid_tolerance) for exact in sinusoids)
 
 
 def _guesses(parts: list[_Stored], scheme: Periodic, kind: _ModuleKind) -> Iterator[Periodic]:
