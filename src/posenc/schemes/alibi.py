@@ -67,7 +67,8 @@ class ALiBi(Scheme):
                 consecutive ones. Fewer queries than keys are the last ones, as in cached decoding.
                 By default the keys are the queries.
             causal: Give −inf to keys at later positions. All else is finite, even in float16.
-            dtype, like: As in a call of `Sinusoidal`.
+            dtype: The dtype of the result. By default it is that of `like`, or else float32.
+            like: An array whose library and device the result gets, in place of the positions' own.
 
         Returns:
             Shape (batch or 1, heads, queries, keys).

@@ -141,7 +141,9 @@ class RoPE(Periodic):
         """The cosines and sines of each position's angles, times the attention factor.
 
         Args:
-            positions, dtype, like: As in a call of `Sinusoidal`.
+            positions: Numbers of any shape, and then the coordinates if there are `axes`.
+            dtype: The dtype of the results. By default it is that of `like`, or else float32.
+            like: An array whose library and device the results get, in place of `positions`' own.
 
         Returns:
             (cos, sin), each of shape `positions.shape + (rotary_dim // 2,)`, for `rotate`.
