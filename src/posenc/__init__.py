@@ -1,4 +1,4 @@
-"""Exact positional encodings for NumPy, PyTorch and JAX."""
+"""Exact positional encodings for NumPy, PyTorch, JAX and MLX."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,8 @@ from posenc.schemes.alibi import ALiBi
 from posenc.schemes.axes import Axes
 from posenc.schemes.learned import Learned
 from posenc.schemes.resize import resize_table
-from posenc.schemes.rope import RoPE, convert_layout
+from posenc.schemes.rope import RoPE
+from posenc.schemes.rope_layout import convert_layout
 from posenc.schemes.sinusoidal import Sinusoidal, positional_encoding
 from posenc.schemes.t5 import T5Buckets
 

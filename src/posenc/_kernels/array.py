@@ -14,6 +14,7 @@ from posenc._plan import Description
 # The operations of `apply`, as in kernel.h. Adding INVERSE to a rotation turns it the other way.
 ADD, HALF, INTERLEAVED, INVERSE = 0, 1, 2, 4
 # The rows at (description, positions, start), or the angles (number of pairs, cos, sin).
+# cos and sin may be broadcast views, and have four axes if they differ from head to head.
 Table = tuple[Any, Array, Array]
 
 # NumPy works on this many values at a time, so that its temporaries stay in cache.
@@ -74,19 +75,25 @@ def shard_as_tokens(positions: Array, x: Array, axis: int, columns: int = 0) -> 
         return positions
     if positions.ndim == (2 if columns else 1):
         return adapter.shard_like(positions, x, [axis])
+    if positions.ndim == 4:
+        axes = [None if positions.shape[i] == 1 else i for i in range(3)]
+        return adapter.shard_like(positions, x, axes)
     batch = None if positions.shape[0] == 1 else batch_axis(axis)
     return adapter.shard_like(positions, x, [batch, axis])
 
 
 def align(rows: Array, ndim: int, axis: int) -> Array:
-    """Shape rows of (length, n) or (batch, length, n) to broadcast against an x of `ndim` axes."""
+    """Shape rows of (length, n) or (batch, length, n) to broadcast against an x of `ndim` axes.
+
+    Angles for each head have four axes, which are x's own already.
+    """
     axis %= ndim
     kept = [axis, ndim - 1]
     if rows.ndim == 3:
         kept.append(batch_axis(axis))
         if axis == 0:
             rows = rows.swapaxes(0, 1)
-    if len(kept) == ndim:
+    if rows.ndim == ndim:
         # In torch 2.9, a DTensor refuses a subscript that selects all of it.
         return rows
     return rows[tuple(slice(None) if i in kept else None for i in range(ndim))]

@@ -12,7 +12,7 @@ from posenc._arrays import arguments as arrays
 from posenc._arrays.out import check_outs
 from posenc._errors import InvalidTypeError, InvalidValueError
 from posenc._kernels import cpu
-from posenc._kernels.array import HALF, INTERLEAVED
+from posenc._kernels.array import HALF, INTERLEAVED, Table
 from posenc._plan import Description
 from posenc._plan.columns import Columns
 from posenc.scaling import Proportional, Scaling
@@ -166,8 +166,10 @@ class RoPE(Periodic):
         """Rotate by given angles, so that all layers can share one result of `cos_sin`.
 
         Args:
-            cos, sin: Shape (length, rotary_dim // 2) or (batch, length, rotary_dim // 2). They
-                may be your own, and get gradients.
+            cos, sin: Shape (length, pairs) or (batch, length, pairs), where pairs is
+                rotary_dim // 2. Angles for each head have four axes, in the order of x's own:
+                (batch or 1, heads, length, pairs), or with `seq_axis=1`, (batch or 1, length,
+                heads, pairs). They may be your own, and get gradients.
             x, seq_axis, out: As in a call.
 
         Returns:
@@ -182,6 +184,40 @@ class RoPE(Periodic):
             results = _kernels.apply(operation, axis, (pairs, cos, sin), xs, outs)
             done = tuple(results) if isinstance(x, tuple) else results[0]
         return done  # type: ignore[no-any-return]
+
+    def rerotate(
+        self, x: Same | list[Any], delta: Any, *, seq_axis: int = -2, out: Any = None
+    ) -> Same:
+        """Move rotated keys to other positions: `rerotate(rope(k, p), d)` is `rope(k, p + d)`.
+
+        Unlike a second call of the RoPE, this does not apply the attention factor again. It does
+        round again, so do not shift the same half-precision keys many times.
+
+        Args:
+            x: Queries or keys that this RoPE has rotated, or a tuple of them.
+            delta: What to add to the positions. A number moves every token, along every coordinate
+                if there are `axes`. An array is shaped like `positions`, so one axis always means
+                one shift for each token. For one shift for each row of the batch, give shape
+                (batch, 1), and then the coordinates if there are `axes`.
+            seq_axis, out: As in a call.
+
+        Returns:
+            An array or a tuple, with the shapes, dtypes and device of x.
+
+        >>> rope = RoPE(4)
+        >>> rope.rerotate(rope([[1.0, 2.0, 3.0, 4.0]], start=9), -8).round(4).tolist()
+        [[-1.9841, 1.9599, 2.4624, 4.0198]]
+        """
+        if self._needs_length:
+            raise InvalidValueError(
+                f"{type(self.scaling).__name__} depends on the sequence's length, and rotated keys "
+                "do not tell theirs; rotate and rerotate them with one rope.for_length(n)"
+            )
+        xs, axis = self._inputs(x, seq_axis)
+        own = self._description
+        table = _shift_table(Description(own.columns, own.base, 1.0, own.scaling), delta, xs, axis)
+        results = _kernels.apply(_OPERATIONS[self.layout], axis, table, xs, check_outs(out, x, xs))
+        return tuple(results) if isinstance(x, tuple) else results[0]  # type: ignore[return-value]
 
     @property
     def attention_factor(self) -> float:
@@ -282,49 +318,6 @@ class RoPE(Periodic):
         }
 
 
-def convert_layout(weight: Same | list[Any], rope: RoPE, layout: Layout, *, axis: int = 0) -> Same:
-    """Permute a query or key projection, so that it can be used with the other RoPE layout.
-
-    Attention scores stay the same once both projections are converted, with their biases and any
-    per-channel norm weights.
-
-    Args:
-        weight: The weight or bias, for any number of heads.
-        rope: The RoPE that it was trained with.
-        layout: The layout that it is to be used with.
-        axis: The axis of the output channels: 0 for a torch `Linear`, and −1 for a Flax kernel.
-
-    Returns:
-        A permuted copy of `weight`.
-
-    >>> convert_layout([0, 1, 2, 3], RoPE(4, layout="interleaved"), "half").tolist()
-    [0, 2, 1, 3]
-    """
-    if not isinstance(rope, RoPE):
-        raise InvalidTypeError(
-            f"rope must be the RoPE that the weights were trained with, got {_checks.show(rope)}"
-        )
-    layout, array = _checks.choice("layout", layout, LAYOUTS), arrays.as_array("weight", weight)
-    axis = _checks.integer("axis", axis, -array.ndim, array.ndim - 1)
-    if array.shape[axis] % rope.dim:
-        raise InvalidValueError(
-            f"weight has shape {tuple(array.shape)}, and axis {axis} is not a whole number of "
-            f"heads of width {rope.dim}; set `axis` to the output channels"
-        )
-    adapter = adapter_of(array)
-    arguments = (array.shape[axis], rope.dim, rope.rotary_dim, rope.layout, layout)
-    (order,) = adapter.constants(_permutation, arguments, array)
-    return adapter.take(array, order, axis)  # type: ignore[no-any-return]
-
-
-def _permutation(channels: int, dim: int, turning: int, source: str, layout: str) -> tuple[Array]:
-    order = np.arange(channels, dtype=np.int64).reshape(-1, dim)
-    if source != layout and channels:
-        shape = (len(order), 2, -1) if source == "half" else (len(order), -1, 2)
-        order[:, :turning] = order[:, :turning].reshape(shape).swapaxes(1, 2).reshape(-1, turning)
-    return (order.ravel(),)
-
-
 def _check_angles(cos: Any, sin: Any, pairs: int, xs: Sequence[Array], axis: int) -> list[Array]:
     cos, sin = arrays.as_array("cos", cos), arrays.as_array("sin", sin)
     if cos.shape != sin.shape or cos.ndim == 0 or cos.shape[-1] != pairs:
@@ -336,8 +329,84 @@ def _check_angles(cos: Any, sin: Any, pairs: int, xs: Sequence[Array], axis: int
         if dtype not in FLOATS:
             raise InvalidTypeError(f"cos and sin must be floats, got dtype {dtype}")
     for x in xs:
-        arrays.check_fit("cos and sin", tuple(cos.shape), x, axis, pairs)
+        if cos.ndim == x.ndim == 4:
+            _check_heads(tuple(cos.shape), x, axis)
+        else:
+            arrays.check_fit("cos and sin", tuple(cos.shape), x, axis, pairs)
     return [arrays.move_to(adapter_of(xs[0]), angles, xs[0]) for angles in (cos, sin)]
+
+
+def _check_heads(shape: tuple[int, ...], x: Array, axis: int) -> None:
+    """Refuse angles for each head unless they have x's own axes, or 1 for the batch or heads."""
+    names = ["batch", "heads"]
+    names.insert(axis, "length")
+    for i, name in enumerate(names):
+        if (i == axis or shape[i] != 1) and shape[i] != x.shape[i]:
+            advice = "; if q and k differ in heads, rotate each on its own" * (name == "heads")
+            raise InvalidValueError(
+                f"cos and sin of shape {shape} cannot go with x of shape {tuple(x.shape)}, whose "
+                f"sequence is axis {axis}: they differ in {name}. Angles for each head are "
+                f"({', '.join(names)}, pairs), so give shape {(*x.shape[:3], shape[3])}{advice}"
+            )
+
+
+def _shift_table(description: Description, delta: Any, xs: Sequence[Array], axis: int) -> Table:
+    """The table that turns each of `xs` on by `delta`."""
+    x, adapter, columns = xs[0], adapter_of(xs[0]), description.columns
+    if _checks.is_integer(delta) or isinstance(delta, (float, np.floating)):
+        parts = _on_device(delta, x)
+    elif (delta := arrays.as_positions(adapter, delta, x, name="delta")).ndim == 0:
+        parts = [delta[None]]
+    else:
+        for other in xs:
+            _check_delta(tuple(delta.shape), other, axis, columns.coordinates)
+        if delta.shape[-2 if columns.coordinates else -1] != 1:
+            return description, delta, 0
+        parts = [delta]
+    if columns.coordinates and parts[0].ndim == 1:
+        parts = [adapter_of(part).xp.stack([part] * columns.coordinates, 1) for part in parts]
+    tokens = parts[0].shape[:-1] if columns.coordinates else parts[0].shape
+    # All tokens share one row, so its sines are computed once.
+    dtype = arrays.working_dtype(*map(adapter.dtype_name, xs))
+    row = _kernels.rows(description, parts[0], 0, (*tokens, columns.width), dtype, x)
+    for part in parts[1:]:
+        (row,) = _kernels.apply(HALF, 0, (description, part, 0), [row])
+    shape = (*tokens[:-1], x.shape[axis], columns.width // 2)
+    cos, sin = (adapter.xp.broadcast_to(half, shape) for half in adapter.halves(row))
+    return columns.width // 2, cos, sin
+
+
+def _on_device(delta: Any, like: Array) -> list[Array]:
+    """Arrays of shape (1,) that sum to the number `delta`, made with no copy from the host."""
+    adapter = adapter_of(like)
+    delta = delta.item() if isinstance(delta, np.generic) else delta
+    if not adapter.is_tracing():
+        _checks.real("delta", delta)
+        _checks.position_range(delta, delta)
+    if _checks.is_integer(delta):
+        return [adapter.arange(delta, 1, like)]
+    zero = adapter.arange(0, 1, like)
+    if adapter.has_float64(like):
+        return [adapter.cast(zero, "float64") + delta]
+    # As one float32, 1,000,000.3 would be off by a hundredth of a radian.
+    whole = round(delta)
+    return [adapter.arange(whole, 1, like), adapter.cast(zero, "float32") + (delta - whole)]
+
+
+def _check_delta(shape: tuple[int, ...], x: Array, axis: int, coordinates: int) -> None:
+    length, last = x.shape[axis], (coordinates,) if coordinates else ()
+    wanted = [(length, *last)]
+    if x.ndim > 2:
+        batch = x.shape[arrays.batch_axis(axis)]
+        wanted += [(rows, tokens, *last) for rows in (1, batch) for tokens in (1, length)]
+    if not any(len(shape) == len(option) and shape == option for option in wanted):
+        ways = f"{wanted[0]} for each token"
+        if x.ndim > 2:
+            ways += f", {wanted[3]} for each row of the batch, or {wanted[4]} for both"
+        raise InvalidValueError(
+            f"delta of shape {shape} cannot go with x of shape {tuple(x.shape)}, whose sequence is "
+            f"axis {axis}; give one number, or shape {ways}"
+        )
 
 
 def _length_of(positions: Array) -> int | None:
