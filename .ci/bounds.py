@@ -15,10 +15,10 @@ PROJECT = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_t
 
 
 def pin(requirement):
-    bound = re.fullmatch(r"([\w-]+)>=([\d.]+)(,<[\d.]+)?", requirement)
+    bound = re.fullmatch(r"([\w\[\]-]+)>=([\d.]+)(,<[\d.]+)?(;.*)?", requirement)
     if bound is None:
         sys.exit(f"cannot find the lower bound in {requirement!r}; write it as NAME>=VERSION")
-    return f"{bound[1]}=={bound[2]}"
+    return f"{bound[1]}=={bound[2]}{bound[4] or ''}"
 
 
 def check(pins):
@@ -26,6 +26,8 @@ def check(pins):
     from packaging.requirements import Requirement
 
     for requirement in map(Requirement, pins):
+        if requirement.marker and not requirement.marker.evaluate():
+            continue
         installed = metadata.version(requirement.name)
         if installed not in requirement.specifier:
             sys.exit(f"wanted {requirement}, but {installed} is installed")
@@ -42,6 +44,6 @@ match sys.argv[1:]:
         others = [each for group in groups for each in group if not each.startswith("posenc[")]
         print(*map(pin, others), sep="\n")
     case ["check", file]:
-        check(Path(file).read_text().split())
+        check(Path(file).read_text().splitlines())
     case _:
         sys.exit(__doc__)

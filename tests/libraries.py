@@ -1,4 +1,11 @@
-"""One interface to NumPy, torch and JAX, so that one test body serves all three."""
+"""One interface to NumPy, torch, JAX and MLX, so that one test body serves them all."""
+
+import functools
+import math
+import os
+import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,7 +34,7 @@ class NumPy:
         return isinstance(array, (np.ndarray, np.generic))
 
     def dtype(self, array):
-        return str(array.dtype).removeprefix("torch.")
+        return str(array.dtype).rpartition(".")[2]
 
     def run(self, function, *arrays):
         """Call a function of arrays in this library's way."""
@@ -77,4 +84,54 @@ class JaxJit(Jax):
         return self.jax.jit(function)(*arrays)
 
 
-LIBRARIES = {library.name: library for library in (NumPy, Torch, Jax, JaxJit)}
+class Mlx(NumPy):
+    name = "mlx"
+
+    def __init__(self, request):
+        self.mx = mx = pytest.importorskip("mlx.core")
+        # A GPU has no float64, and some builds have none inside `sin`.
+        on_cpu = mx.default_device() == mx.cpu
+        self.has_float64 = on_cpu and mx.sin(mx.ones(1, mx.float64)).item() == math.sin(1)
+
+    def array(self, values, dtype=None):
+        return self.mx.array(np.array(values), dtype and getattr(self.mx, dtype))
+
+    def numpy(self, array):
+        assert self.owns(array)
+        wide = array.astype(self.mx.float32) if array.dtype == self.mx.bfloat16 else array
+        return super().numpy(wide)
+
+    def owns(self, array):
+        return isinstance(array, self.mx.array)
+
+
+@functools.cache
+def _prepare_compiler(mx, cache):
+    """Give this process its own cache of MLX's CPU kernels, with their header compiled in it.
+
+    MLX runs g++ on each kernel, which spends most of its time on that header. It looks beside the
+    kernel's source first, and ignores a compiled header that does not suit it.
+    """
+    os.environ["MLX_CPU_CACHE_DIR"] = str(cache)
+    include, header = Path(mx.__file__).parent / "include", "mlx/backend/cpu/compiled_preamble.h"
+    if mx.default_device() == mx.cpu and shutil.which("g++") and (include / header).exists():
+        (cache / header).parent.mkdir(parents=True)
+        options = ["-std=c++17", "-O3", "-fPIC", "-w", f"-I{include}", "-x", "c++-header"]
+        subprocess.run(
+            ["g++", *options, include / header, "-o", cache / f"{header}.gch"], check=True
+        )
+
+
+class MlxCompile(Mlx):
+    name = "mlx-compile"
+
+    def __init__(self, request):
+        super().__init__(request)
+        folder = request.getfixturevalue("tmp_path_factory").getbasetemp()
+        _prepare_compiler(self.mx, folder / "mlx")
+
+    def run(self, function, *arrays):
+        return self.mx.compile(function)(*arrays)
+
+
+LIBRARIES = {library.name: library for library in (NumPy, Torch, Jax, JaxJit, Mlx, MlxCompile)}

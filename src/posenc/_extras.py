@@ -8,6 +8,7 @@ from posenc._errors import MissingExtraError
 EXTRAS = {
     "torch": "torch",
     "jax": "jax",
+    "mlx": "mlx",
     "ml_dtypes": "checkpoints",
     "huggingface_hub": "checkpoints",
     "transformers": "hf",

@@ -1,4 +1,4 @@
-"""One test body for NumPy, torch and JAX, eager and traced."""
+"""One test body for NumPy, torch, JAX and MLX, eager and traced."""
 
 import numpy as np
 import pytest
@@ -7,16 +7,23 @@ from frameworks import everything as e
 X = e.sample(2, 5, e.WIDTH)
 
 
+def check(library, results, wanted, dtype="float32"):
+    """`e.check`, for results that must also be in the library."""
+    e.check(
+        {k: library.numpy(r).astype(library.dtype(r)) for k, r in results.items()}, wanted, dtype
+    )
+
+
 def test_positions(library):
     positions = np.array([[0, 0, 0, 1, 2], [10**6, 10**6 + 9, 2**24 + 1, -7, 10**9]])
     arrays = map(library.array, (X, positions, e.TABLE, e.BUCKETS))
-    e.check(library.run(e.at_positions, *arrays), e.expected(X, positions))
+    check(library, library.run(e.at_positions, *arrays), e.expected(X, positions))
 
 
 @pytest.mark.parametrize("start", [10**6, [0, 2**31 - 5]], ids=["one", "each row"])
 def test_a_start_that_is_an_array(library, start):
     arrays = map(library.array, (X, start, e.TABLE, e.BUCKETS))
-    e.check(library.run(e.from_start, *arrays), e.expected_from(X, start))
+    check(library, library.run(e.from_start, *arrays), e.expected_from(X, start))
 
 
 def test_a_start_past_int32_and_a_cache_of_keys(library):
@@ -24,7 +31,7 @@ def test_a_start_past_int32_and_a_cache_of_keys(library):
         return e.from_start(x, 2**52, table, buckets, keys=30)
 
     results = library.run(step, *map(library.array, (X, e.TABLE, e.BUCKETS)))
-    e.check(results, e.expected_from(X, 2**52, keys=30))
+    check(library, results, e.expected_from(X, 2**52, keys=30))
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
@@ -48,7 +55,7 @@ def test_queries_and_keys_of_different_dtypes_each_keep_their_precision(library)
     assert tuple(map(library.dtype, results)) == dtypes
     for result, dtype in zip(results, dtypes, strict=True):
         if dtype in e.CONTRACT:
-            e.check({"rope": result}, {"rope": e.expected_from(X, 10**9)["rope"]}, dtype)
+            check(library, {"rope": result}, {"rope": e.expected_from(X, 10**9)["rope"]}, dtype)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32", "uint32"])

@@ -3,6 +3,7 @@
 from typing import Any, assert_type
 
 import jax
+import mlx.core as mx
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -36,6 +37,14 @@ def the_library_of_the_input_comes_back(t: Tensor, j: jax.Array, n: NDArray[np.f
     assert_type(posenc.positions_from_lengths([1, 2]), Array)
     assert_type(posenc.resize_table(t, 8), Tensor)
     assert_type(posenc.convert_layout(j, rope, "half"), jax.Array)
+
+
+def mlx_comes_back(m: mx.array) -> None:
+    assert_type(rope((m, m)), tuple[mx.array, mx.array])
+    assert_type(encoding(m), mx.array)
+    assert_type(encoding.table(4, like=m, dtype=mx.bfloat16), mx.array)
+    assert_type(alibi.bias(m), mx.array)
+    assert_type(posenc.positions_from_mask(m), mx.array)
 
 
 def a_pair_gives_a_pair(q: Tensor, k: Tensor) -> None:

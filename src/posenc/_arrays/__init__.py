@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
 
-    # The array type of a result: that of the tensor or JAX array that decides it, or else NumPy's.
+    # The array type of a result: that of the array that decides it, or else NumPy's.
     Result = TypeVar("Result", default=NDArray[Any], covariant=True)
     # An array, or a tuple of arrays, that comes back as the same type.
     Same = TypeVar("Same", bound="ArrayOf[Any] | tuple[Any, ...]", default=NDArray[Any])
@@ -49,6 +49,11 @@ def adapter_of(array: object) -> Adapter:
         from posenc._arrays.jax import JAX
 
         return JAX
+    mlx = sys.modules.get("mlx.core")
+    if mlx is not None and isinstance(array, mlx.array):
+        from posenc._arrays.mlx import MLX
+
+        return MLX
     return NUMPY
 
 

@@ -11,7 +11,7 @@ from posenc._errors import InvalidTypeError, InvalidValueError
 
 def float_name(dtype: Any) -> str:
     """The name of a result dtype that is given as a string or in any library's own way."""
-    name = dtype if isinstance(dtype, str) else str(dtype).removeprefix("torch.")
+    name = dtype if isinstance(dtype, str) else str(dtype).rpartition(".")[2]
     if name not in FLOATS:
         try:
             name = np.dtype(dtype).name
@@ -64,7 +64,7 @@ def resolve_result(
     for name, array in (("like", like), ("out", out)):
         if array is not None and not is_array(array):
             raise InvalidTypeError(
-                f"{name} must be a NumPy, torch or JAX array, got {_checks.show(array)}"
+                f"{name} must be a NumPy, torch, JAX or MLX array, got {_checks.show(array)}"
             )
     model = like if like is not None else out
     if dtype is not None:
@@ -132,6 +132,8 @@ def as_positions(
             f"{name} has shape {tuple(positions.shape)}, but this scheme has {coordinates} axes, "
             f"so the last axis must hold {coordinates} coordinates; {advice}"
         )
+    if own is NUMPY and adapter is not NUMPY and not adapter.is_on_cpu(like):
+        check_range(positions)  # Once they are on the device, it is too late.
     return move_to(adapter, positions, like)
 
 

@@ -139,8 +139,8 @@ class Jax(Adapter):
     def contiguous(self, array: Array) -> Array:
         return array
 
-    def windows(self, lines: Array, columns: int) -> None:
-        return None
+    def has_windows(self, like: Array) -> bool:
+        return False
 
     def cast(self, array: Array, dtype: str) -> Array:
         return array.astype(self.dtype(dtype))

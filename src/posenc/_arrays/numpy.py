@@ -10,7 +10,7 @@ from posenc._checks import check_fits
 from posenc._errors import InvalidValueError
 from posenc._extras import require
 
-# An ndarray, a torch.Tensor or a jax.Array. Naming the last two would import them.
+# An array of NumPy, torch, JAX or MLX. Naming the last three would import them.
 Array = Any
 MakeConstants = Callable[..., tuple[Array, ...]]
 
@@ -71,7 +71,10 @@ class Adapter:
         return canonical(length)
 
     def is_concrete(self, array: Array) -> bool:
-        """Whether the values exist at all, as those of a traced or meta array do not."""
+        """Whether the values exist at all, as those of a traced or meta array do not.
+
+        A lazy library computes them to find out, so ask only before reading them.
+        """
         return True
 
     def is_on_cpu(self, array: Array) -> bool:
@@ -200,8 +203,12 @@ class Adapter:
         middle = array.shape[-1] // 2
         return array[..., :middle], array[..., middle:]
 
-    def windows(self, lines: Array, columns: int) -> Array | None:
-        """A copy of each run of `columns` values in each line, last first; None if that is slow."""
+    def has_windows(self, like: Array) -> bool:
+        """Whether `windows` is faster than computing every value."""
+        return self.is_concrete(like)
+
+    def windows(self, lines: Array, columns: int) -> Array:
+        """A copy of each run of `columns` values in each line, last first."""
         return np.lib.stride_tricks.sliding_window_view(lines, columns, -1)[:, ::-1].copy()
 
     def take(self, array: Array, index: Array, axis: int) -> Array:

@@ -14,7 +14,7 @@ def check_out(out: Array, shape: Sequence[int], dtype: str, like: Array) -> None
     adapter = adapter_of(like)
     if not is_array(out) or adapter_of(out) is not adapter:
         raise InvalidTypeError(
-            f"out must be a {adapter.name} array, as the result is; got {type(out).__name__}"
+            f"out must be an array of {adapter.name}, as the result is; got {type(out).__name__}"
         )
     adapter.check_writable(out)
     if tuple(out.shape) != tuple(shape):
@@ -49,6 +49,8 @@ def check_outs(out: Any, x: Any, xs: Sequence[Array], others: Sequence[Array] = 
     memories = [adapter_of(array).memory_of(array) for array in (*xs, *others)]
     for i, (array, own) in enumerate(zip(outs, xs, strict=True)):
         check_out(array, own.shape, adapter_of(own).dtype_name(own), own)
+        if any(array is earlier for earlier in outs[:i]):
+            raise InvalidValueError("out holds one array twice; pass one for each array in x")
         if (memory := adapter_of(array).memory_of(array)) is None:
             continue
         for j, other in enumerate(memories):

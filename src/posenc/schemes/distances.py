@@ -7,7 +7,7 @@ import numpy as np
 
 from posenc import _checks
 from posenc._arrays import FLOATS, NUMPY, Adapter, Array, adapter_of, symbol_as_tensor
-from posenc._arrays.arguments import as_positions, check_range, widen
+from posenc._arrays.arguments import as_positions, check_range, widen, working_dtype
 from posenc._checks import check_fits
 from posenc._errors import InvalidTypeError, InvalidValueError
 from posenc._kernels import cpu
@@ -33,7 +33,7 @@ def dense_bias(
     adapter = adapter_of(like)
     is_on_cpu = like is None or adapter.is_on_cpu(like)
     counts = _counts(queries, keys)
-    if counts is not None and adapter.is_concrete(like):
+    if counts is not None and adapter.has_windows(like):
         if is_on_cpu:
             check_fits((1, heads, *counts), FLOATS[dtype])
         result = _from_counts(of_distance, *counts, dtype, like) if all(counts) else None
@@ -54,9 +54,11 @@ def dense_bias(
     if own.is_sharded(keys) and own.is_sharded(queries):
         # A device makes the rows of its own queries, and each row needs every key.
         keys = own.shard_like(keys, keys, [0])
+    if dtype == "float64" and {own.dtype_name(queries), own.dtype_name(keys)} & FLOATS.keys():
+        queries, keys = own.cast(queries, dtype), own.cast(keys, dtype)
     distance = keys[:, None, :] - queries[:, :, None]
     if own is not adapter:
-        distance = _narrowed(adapter, distance, like)
+        distance = _narrowed(adapter, distance, dtype, like)
     return adapter.contiguous(adapter.cast(of_distance(distance), dtype))
 
 
@@ -74,8 +76,7 @@ def _from_counts(
         return cpu.gather(lines, first, queries[None], keys[None], dtype)
     # Casting first saves memory, but gradients must be summed before they are rounded.
     lines = lines if adapter.needs_gradient(lines) else adapter.cast(lines, dtype)
-    result = adapter.windows(adapter.contiguous(lines), columns)
-    return None if result is None else adapter.cast(result, dtype)[None]
+    return adapter.cast(adapter.windows(adapter.contiguous(lines), columns), dtype)[None]
 
 
 def _from_positions(
@@ -161,10 +162,10 @@ def _counts(queries: Any, keys: Any) -> tuple[int, int] | None:
     return _checks.count("queries", queries), _checks.count("keys", keys)
 
 
-def _narrowed(adapter: Adapter, distance: Array, like: Array) -> Array:
+def _narrowed(adapter: Adapter, distance: Array, dtype: str, like: Array) -> Array:
     """Distances between positions that were themselves too wide for the device."""
     if distance.dtype.kind == "f":
-        distance = distance.astype("float32")
+        distance = distance.astype(working_dtype(dtype))
     elif not adapter.can_represent(distance, like):
         raise InvalidValueError(
             f"queries and keys are up to {abs(distance).max():,} apart, which int32 does not "

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from posenc import _checks
-from posenc._arrays import FLOATS, Array, Same, adapter_of
+from posenc._arrays import FLOATS, NUMPY, Array, Same, adapter_of
 from posenc._arrays import arguments as arrays
 from posenc._errors import InvalidTypeError, InvalidValueError, OutOfTableError
 from posenc._kernels import array
@@ -43,7 +43,7 @@ class Learned(Scheme):
         Args:
             weights: The table, of shape (size, dim).
             positions: Integers of any shape. One outside the table is an error; where they cannot
-                be read (traced, or on an accelerator), its row is NaN instead.
+                be read (traced, on an accelerator, or in MLX), its row is NaN instead.
 
         Returns:
             Shape `positions.shape + (dim,)`, with the dtype and device of `weights`.
@@ -52,7 +52,7 @@ class Learned(Scheme):
         adapter = adapter_of(table)
         table = arrays.replicate_for(adapter, table, positions)
         wide = arrays.for_lookup(table)
-        rows: Same = self._rows(wide, arrays.as_positions(adapter, positions, table))
+        rows: Same = self._rows(wide, arrays.as_positions(adapter, positions, table), positions)
         return rows if wide is table else adapter.cast(rows, adapter.dtype_name(table))
 
     def add(
@@ -77,25 +77,27 @@ class Learned(Scheme):
         adapter = adapter_of(y)
         if adapter_of(weights) is not adapter:
             raise InvalidTypeError(
-                f"weights is a {adapter_of(weights).name} array and x a {adapter.name} one; "
+                f"weights is in {adapter_of(weights).name} and x in {adapter.name}; "
                 "pass both in one library"
             )
         axis = arrays.check_x(y, self.dim, seq_axis)
-        positions, start = arrays.token_positions(y, axis, positions, start)
+        at, start = arrays.token_positions(y, axis, positions, start)
         weights = arrays.replicate_for(adapter, weights, y)
         if not adapter.same_device(weights, y):
             raise InvalidValueError(
                 f"weights is on {_place(weights)} and x on {_place(y)}; move one to the other"
             )
-        if positions is None:
+        if at is None:
             self._check_range(start, start + y.shape[axis] - 1)
             rows = adapter.rows_from(weights, start + self.offset, y.shape[axis])
             rows = adapter.shard_like(rows, y, [axis])
         else:
-            rows = self._rows(arrays.for_lookup(weights), array.shard_as_tokens(positions, y, axis))
+            at = array.shard_as_tokens(at, y, axis)
+            rows = self._rows(arrays.for_lookup(weights), at, positions)
         return array.add(y, rows, axis)  # type: ignore[no-any-return]
 
-    def _rows(self, weights: Array, positions: Array) -> Array:
+    def _rows(self, weights: Array, positions: Array, given: Any) -> Array:
+        """The rows at `positions`, which the caller passed as `given`, or as a start if None."""
         adapter, own = adapter_of(weights), adapter_of(positions)
         if own.dtype_name(positions) in FLOATS and 0 not in positions.shape:
             raise InvalidTypeError(
@@ -104,11 +106,22 @@ class Learned(Scheme):
             )
         if own.is_on_cpu(positions):
             _checks.check_fits((*positions.shape, self.dim), weights.dtype.itemsize)
-            if 0 not in positions.shape:
-                values = own.to_numpy(positions)
-                self._check_range(int(values.min()), int(values.max()))
-            return adapter.take(weights, own.cast_index(positions) + self.offset, 0)
-        index = own.cast_index(positions) + self.offset
+            values = own.to_numpy(positions)
+        elif given is not None and not adapter.is_tracing() and adapter_of(given) is NUMPY:
+            values = NUMPY.to_numpy(given)
+        else:
+            return self._rows_or_nan(weights, own.cast_index(positions) + self.offset)
+        if values.size:
+            self._check_range(int(values.min()), int(values.max()))
+        return adapter.take(weights, own.cast_index(positions) + self.offset, 0)
+
+    def _rows_or_nan(self, weights: Array, index: Array) -> Array:
+        adapter = adapter_of(weights)
+        if "float" not in (dtype := adapter.dtype_name(weights)):
+            raise InvalidTypeError(
+                f"weights has dtype {dtype}, which has no NaN to mark a position outside the "
+                "table, and these positions cannot be read to check them; cast weights to floats"
+            )
         inside = adapter.xp.clip(index, 0, self.size - 1)
         rows = adapter.take(weights, inside, 0)
         # In torch 2.8, a DTensor has no `!=`.

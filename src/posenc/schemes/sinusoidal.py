@@ -271,7 +271,9 @@ class Sinusoidal(Periodic):
             return cells
         corner = arrays.widen(arrays.as_positions(adapter, start, like, name="start"))
         if tuple(corner.shape) not in ((), (count,)):
-            raise InvalidValueError(f"start must be one integer or {count}, got {start}")
+            raise InvalidValueError(
+                f"start must be one integer or {count}, got {_checks.show(start)}"
+            )
         return corner + (cells if adapter_of(corner) is adapter else adapter.to_numpy(cells))
 
     def _facts(self) -> dict[str, str]:

@@ -58,7 +58,7 @@ class T5Buckets(Scheme):
         adapter = adapter_of(distance)
         _check_integers(distance)
         reach = self.max_distance
-        index = adapter.xp.clip(widen(distance), -reach, reach) + reach
+        index = adapter.cast_index(adapter.xp.clip(widen(distance), -reach, reach)) + reach
         return adapter.take(self._lookup(distance), index, 0)  # type: ignore[no-any-return]
 
     def bias(
@@ -82,8 +82,8 @@ class T5Buckets(Scheme):
         table = for_lookup(replicate_for(adapter, replicate_for(adapter, table, queries), keys))
 
         def of_distance(distance: Array) -> Array:
-            # torch's vmap has a rule for moveaxis only where the axes are tuples.
-            bias = adapter.xp.moveaxis(adapter.take(table, self(distance), 0), (-1,), (1,))
+            # No form of moveaxis suits both torch's vmap and MLX.
+            bias = adapter.take(table, self(distance), 0).swapaxes(2, 3).swapaxes(1, 2)
             return distances.hide_future(adapter, distance, bias) if causal else bias
 
         arguments = table.shape[1], queries, keys, dtype, table, self.max_distance
@@ -104,7 +104,7 @@ class T5Buckets(Scheme):
         adapter = adapter_of(weights)
         if adapter.name != "torch":
             raise InvalidTypeError(
-                f"score_mod needs weights in a tensor, got a {adapter.name} array"
+                f"score_mod needs weights in a tensor, got an array of {adapter.name}"
             )
         for positions in (queries, keys):
             if adapter_of(positions) is adapter:

@@ -42,7 +42,7 @@ def identify(table: Any) -> Match:
     """Recover a position table's convention from its values, or report that it has none.
 
     Args:
-        table: A NumPy, torch or JAX array of floats. Its shape is (positions, width), or for a grid
+        table: An array of floats, of any library. Its shape is (positions, width), or for a grid
             (rows, columns, width) or (rows × columns, width). Batch axes and rows of zeros are
             allowed, and a transposed table is recognised.
 
