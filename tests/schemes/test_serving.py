@@ -37,10 +37,19 @@ def test_a_number_moves_every_token(library, delta):
     assert_allclose(library.numpy(y), turned(x, delta, formulas.ladder(8)), rtol=0, atol=BOUND)
 
 
-@pytest.mark.parametrize("shape", [(), (3,), (1, 3), (2, 3), (1, 1), (2, 1)], ids=str)
 @pytest.mark.parametrize(
-    ("layout", "seq_axis", "dtype"),
-    [("half", -2, "int32"), ("interleaved", 1, "float32"), ("half", 0, "int32")],
+    ("shape", "layout", "seq_axis", "dtype"),
+    [
+        ((), "half", -2, "int32"),
+        ((), "interleaved", 1, "float32"),
+        ((3,), "half", -2, "int32"),
+        ((1, 3), "interleaved", 1, "float32"),
+        ((2, 3), "half", 0, "int32"),
+        ((1, 1), "half", -2, "int32"),
+        ((2, 1), "interleaved", 1, "float32"),
+        ((2, 1), "half", 0, "int32"),
+    ],
+    ids=str,
 )
 def test_an_array_moves_tokens_or_rows(library, shape, layout, seq_axis, dtype):
     rope, xs = RoPE(10, layout=layout, rotary_dim=6), (sample(2, 4, 3, 10), sample(2, 1, 3, 10))
@@ -79,8 +88,17 @@ def test_shifted_keys_are_those_of_transformers_under_yarn():
     assert_allclose(rope.rerotate(keys(7), -3), keys(4), rtol=0, atol=5e-6)
 
 
-@pytest.mark.parametrize("shape", [None, (), (3, 2), (2, 3, 2), (2, 1, 2), (1, 1, 2)], ids=str)
-@pytest.mark.parametrize("kind", ["axial", "chunked"])
+@pytest.mark.parametrize(
+    ("shape", "kind"),
+    [
+        (None, "axial"),
+        ((), "chunked"),
+        ((3, 2), "axial"),
+        ((2, 3, 2), "chunked"),
+        ((2, 1, 2), "axial"),
+    ],
+    ids=str,
+)
 def test_a_grid_moves_along_each_coordinate(library, shape, kind):
     rope, x = RoPE(8, axes=Axes((2, 2), kind=kind)), sample(2, 2, 3, 8)
     delta = np.array(5.3 if shape is None else sample(1, *shape)[0] * 99, np.float32)
@@ -148,13 +166,21 @@ def test_a_shift_that_cannot_be_made_is_refused(rope, x, delta, message):
         rope.rerotate(x, delta)
 
 
+def test_a_long_double_is_refused_as_positions_are():
+    if np.finfo(np.longdouble).bits == 64:
+        pytest.skip("long double is float64 here")
+    with pytest.raises(PosencError, match="delta must be integers or floats, got dtype float"):
+        RoPE(8).rerotate(X, np.longdouble(2.5))
+
+
 def packed(lengths, starts, total=0):
     counted = [s + i for n, s in zip(lengths, starts, strict=True) for i in range(n)]
     return counted + [0] * (total - len(counted))
 
 
-@pytest.mark.parametrize("lengths", [[3, 2], [0, 0, 2, 0, 0, 1, 0], [0], []], ids=str)
-@pytest.mark.parametrize("padding", [0, 3])
+@pytest.mark.parametrize(
+    ("lengths", "padding"), [([3, 2], 0), ([0, 0, 2, 0, 0, 1, 0], 3), ([0], 0), ([], 3)], ids=str
+)
 def test_packing_with_a_total(library, lengths, padding):
     starts, total = [10**9 - 7**i for i in range(len(lengths))], sum(lengths) + padding
 

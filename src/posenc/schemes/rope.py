@@ -353,7 +353,7 @@ def _check_heads(shape: tuple[int, ...], x: Array, axis: int) -> None:
 def _shift_table(description: Description, delta: Any, xs: Sequence[Array], axis: int) -> Table:
     """The table that turns each of `xs` on by `delta`."""
     x, adapter, columns = xs[0], adapter_of(xs[0]), description.columns
-    if _checks.is_integer(delta) or isinstance(delta, (float, np.floating)):
+    if _checks.is_integer(delta) or isinstance(delta, (float, np.float32, np.float16)):
         parts = _on_device(delta, x)
     elif (delta := arrays.as_positions(adapter, delta, x, name="delta")).ndim == 0:
         parts = [delta[None]]
@@ -386,11 +386,18 @@ def _on_device(delta: Any, like: Array) -> list[Array]:
     if _checks.is_integer(delta):
         return [adapter.arange(delta, 1, like)]
     zero = adapter.arange(0, 1, like)
-    if adapter.has_float64(like):
-        return [adapter.cast(zero, "float64") + delta]
-    # As one float32, 1,000,000.3 would be off by a hundredth of a radian.
-    whole = round(delta)
-    return [adapter.arange(whole, 1, like), adapter.cast(zero, "float32") + (delta - whole)]
+    if not adapter.has_float64(like):
+        # As one float32, 1,000,000.3 would be off by a hundredth of a radian.
+        whole = round(delta)
+        return [adapter.arange(whole, 1, like), adapter.cast(zero, "float32") + (delta - whole)]
+    if adapter.is_tracing() and adapter.specialize(lambda same: same, delta) is not None:
+        # The trace has fixed this number, and ONNX would round a Python float to float32.
+        return list(adapter.constants(_float64, (delta,), like))
+    return [adapter.cast(zero, "float64") + delta]
+
+
+def _float64(number: float) -> tuple[Array]:
+    return (np.array([number], np.float64),)
 
 
 def _check_delta(shape: tuple[int, ...], x: Array, axis: int, coordinates: int) -> None:
