@@ -38,7 +38,7 @@ def _boxed(array: Array) -> Array:
     """An ndarray in MLX, with its own dtype and a new first axis for `squeeze` to remove.
 
     mx.compile prints a constant of one element into its source, so each value needs a new kernel,
-    and MLX 0.32.0 prints too few digits. The result of an operation is never printed.
+    and before 0.32.3 it prints too few digits. The result of an operation is never printed.
     """
     # MLX takes neither negative strides nor foreign byte order.
     return mx.array(NUMPY.contiguous(array[None]), _dtype(NUMPY.dtype_name(array)))
