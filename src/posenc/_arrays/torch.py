@@ -28,11 +28,19 @@ _CPU = torch.device("cpu")
 # The kinds of device on which every model has float64. Apple's have none, and some of Intel's.
 _FLOAT64_DEVICES = ("cpu", "cuda", "meta")
 _FORKED_WITHOUT_EXEC = 0x40
+# A CUDA graph holds the addresses of the constants that it reads, so these are never freed.
+_captured: dict[int, tuple[Array, ...]] = {}
 
 
 def _is_intercepted() -> bool:
     """Whether a `torch.func` transform or a dispatch mode is watching each operation."""
     return torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack() > 0
+
+
+def _is_watched() -> bool:
+    """A kernel writes behind torch's back, so a transform or a tracer would miss its work, and a
+    forward-mode tangent would silently come out as zero."""
+    return forward_ad._current_level >= 0 or _is_intercepted() or torch._C._is_tracing()
 
 
 @functools.lru_cache(maxsize=64)
@@ -103,6 +111,8 @@ class Torch(Adapter):
             tensors = _new_constants(make, arguments, like.device)
         else:
             tensors = _cached_constants(make, arguments, like.device)
+            if like.is_cuda and torch.cuda.is_current_stream_capturing():
+                _captured[id(tensors)] = tensors
         if self.is_sharded(like):
             return tuple(torch_sharding.replicate(tensor, like) for tensor in tensors)
         return tensors
@@ -187,15 +197,15 @@ class Torch(Adapter):
         return torch_sharding.replicate(array, like) if self.is_sharded(like) else array
 
     def is_plain(self, array: Array) -> bool:
-        # The kernel writes behind torch's back, so nothing may be watching: no transform, no
-        # tracer, and no forward-mode tangent, which would silently come out as zero.
-        return (
-            type(array) in _PLAIN
-            and array.is_cpu
-            and forward_ad._current_level < 0
-            and not _is_intercepted()
-            and not torch._C._is_tracing()
-        )
+        return type(array) in _PLAIN and array.is_cpu and not _is_watched()
+
+    def is_unwatched(self, array: Array) -> bool:
+        """Whether a kernel may work on this tensor, be it eager or in `torch.compile`."""
+        if type(array) not in _PLAIN:
+            return False
+        if torch.compiler.is_dynamo_compiling():
+            return forward_ad._current_level < 0 and not torch._C._are_functorch_transforms_active()
+        return not _is_watched() and not array.is_neg()
 
     def describe(self, array: Any) -> Any:
         if type(array) not in _PLAIN:

@@ -23,25 +23,25 @@ def _literals(make: MakeConstants, *arguments: Any) -> tuple[Any, ...]:
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _is_exporting() -> bool:
+def is_exporting() -> bool:
     # Where Dynamo traces this call itself, torch 2.8 to 2.10 answer True under torch.compile too.
     return torch.compiler.is_exporting()
 
 
-def _constant(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Dynamo turns a scheme's number into a symbol once it has seen two values of it.
 
     Named tuples become plain ones, as it cannot pass those as constants.
     """
     if isinstance(value, tuple):
-        return tuple([_constant(item) for item in value])
+        return tuple([plain(item) for item in value])
     return guard_scalar(value) if isinstance(value, (int, float)) else value
 
 
 def traced_constants(make: MakeConstants, arguments: Any, device: Any) -> tuple[Array, ...]:
     return tuple(
         torch.tensor(values, dtype=getattr(torch, dtype), device=device).reshape(shape)
-        for values, shape, dtype in _literals(make, *_constant(arguments))
+        for values, shape, dtype in _literals(make, *plain(arguments))
     )
 
 
@@ -49,7 +49,7 @@ def specialize(canonical: Callable[[int], int], length: int) -> int | None:
     if has_static_value(length):
         return int(guard_scalar(canonical(length)))
     # A compiled function is guarded and can be compiled again. An exported one cannot.
-    if _is_exporting():
+    if is_exporting():
         return None
     value = canonical(length)
     return None if statically_known_true(value == length) else int(guard_scalar(value))
@@ -57,7 +57,7 @@ def specialize(canonical: Callable[[int], int], length: int) -> int | None:
 
 def materialize(tensor: torch.Tensor) -> torch.Tensor:
     # Inductor has to store a tensor before it can view it by strides. ONNX has no such view.
-    if _is_exporting():
+    if is_exporting():
         return tensor
     return tensor.as_strided(tensor.shape, tensor.stride())
 

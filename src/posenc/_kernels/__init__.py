@@ -1,7 +1,9 @@
 """The operations, on checked arguments. Each chooses who does the work.
 
-The C kernel in `cpu` takes eager arrays in host memory. All else takes the array operations in
-`array`. Positions are an array, or None for consecutive ones from `start`.
+The C kernel in `cpu` takes eager arrays in host memory, and the Triton kernel in `gpu` takes
+tensors on a GPU. All else takes the array operations in `array`.
+
+Positions are an array, or None for consecutive ones from `start`.
 """
 
 import functools
@@ -11,7 +13,7 @@ from typing import Any
 from posenc._arrays import FLOATS, Array, adapter_of
 from posenc._arrays.arguments import widen
 from posenc._checks import check_fits
-from posenc._kernels import array, cpu
+from posenc._kernels import array, cpu, gpu
 from posenc._kernels.array import Table
 from posenc._plan import Description
 
@@ -36,6 +38,8 @@ def rows(
         if result is None and out is not None:
             # A strided or unaligned `out` goes through a copy, to get the same bits as any other.
             result = cpu.fill(adapter, description, at, shape[:-1], dtype, like)
+    else:
+        result = gpu.rows(description, positions, start, shape, dtype, like, out)
     if result is None:
         if positions is None:
             positions = adapter.arange(start, shape[0], like)
@@ -62,6 +66,8 @@ def apply(operation: int, axis: int, table: Table, xs: Any, outs: Any = None) ->
             return results
         # Where the kernel does not read the arrays as they are, it gets copies, one at a time.
         results = [run(adapter.contiguous(x)) for x in xs]
+    elif (results := gpu.apply(operation, axis, table, xs, outs) or []) is outs:
+        return results
     if not results or any(result is None for result in results):
         results = array.apply(operation, axis, table, xs)
     return results if outs is None else list(map(adapter.assign, outs, results))

@@ -47,12 +47,16 @@ class Plan(NamedTuple):
         exponents = self.exponent + 32 * np.arange(self.size, dtype=np.int32)
         return np.asarray(np.ldexp(words, exponents)).T[::-1]
 
+    def integers(self) -> Iterator[int]:
+        step = 4 * self.size
+        for i in range(0, len(self.words), step):
+            yield int.from_bytes(self.words[i : i + step], "little")
+
     def radians(self) -> NDArray[np.float64]:
         """The frequencies in radians per position, correctly rounded."""
         top, bottom = TURN.as_integer_ratio()
-        step, bottom = 4 * self.size, bottom << -self.exponent
-        chunks = (self.words[i : i + step] for i in range(0, len(self.words), step))
-        values = (int.from_bytes(chunk, "little") * top / bottom for chunk in chunks)
+        bottom <<= -self.exponent
+        values = (value * top / bottom for value in self.integers())
         return np.fromiter((self.sign * value + 0.0 for value in values), np.float64)
 
 

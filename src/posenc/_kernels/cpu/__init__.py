@@ -16,6 +16,7 @@ from posenc._arrays.arguments import float_name
 from posenc._kernels.array import Table
 from posenc._kernels.cpu.plan import kernel_plan
 from posenc._kernels.cpu.settings import available, kernel, kernel_name, select, thread_limit
+from posenc._kernels.gpu import is_interpreted
 from posenc._plan import Description
 
 __all__ = ["available", "kernel", "kernel_name", "select", "thread_limit"]
@@ -36,6 +37,8 @@ def adapter_for(like: Any) -> Adapter | None:
         if like is not None and not is_array(like):
             return None
         adapter = adapter_of(like)
+        if adapter.name == "torch" and is_interpreted():
+            return None
         if adapter not in _adapters.values() and (addresses := adapter.openmp()):
             kernel().lend(*addresses)
         _adapters[type(like)] = adapter
