@@ -199,13 +199,17 @@ class Torch(Adapter):
     def is_plain(self, array: Array) -> bool:
         return type(array) in _PLAIN and array.is_cpu and not _is_watched()
 
-    def is_unwatched(self, array: Array) -> bool:
-        """Whether a kernel may work on this tensor, be it eager or in `torch.compile`."""
-        if type(array) not in _PLAIN:
-            return False
-        if torch.compiler.is_dynamo_compiling():
+    def are_unwatched(self, arrays: Sequence[Any]) -> bool:
+        """Whether a kernel may work on these, be it in eager code or in `torch.compile`."""
+        is_compiling = torch.compiler.is_dynamo_compiling()
+        for array in arrays:
+            if type(array) not in _PLAIN or self.is_sparse(array):
+                return False
+            if not is_compiling and array.is_neg():
+                return False
+        if is_compiling:
             return forward_ad._current_level < 0 and not torch._C._are_functorch_transforms_active()
-        return not _is_watched() and not array.is_neg()
+        return not _is_watched()
 
     def describe(self, array: Any) -> Any:
         if type(array) not in _PLAIN:

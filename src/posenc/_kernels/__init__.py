@@ -1,9 +1,10 @@
-"""The operations, on checked arguments. Each chooses who does the work.
+"""The operations. Each chooses who does the work.
 
 The C kernel in `cpu` takes eager arrays in host memory, and the Triton kernel in `gpu` takes
 tensors on a GPU. All else takes the array operations in `array`.
 
-Positions are an array, or None for consecutive ones from `start`.
+Positions are an array, or None for consecutive ones from `start`. But for those of `offer`, the
+arguments are checked.
 """
 
 import functools
@@ -47,6 +48,12 @@ def rows(
     return result if out is None or out is result else adapter.assign(out, result)
 
 
+def offer(operation: int, dim: int, axis: Any, table: Table, x: Any, out: Any = None) -> Any:
+    """Offer unchecked arguments to the kernels. It is None if both decline."""
+    done = cpu.apply(operation, dim, axis, table, x, out)
+    return gpu.apply(operation, dim, axis, table, x, out) if done is None else done
+
+
 def apply(operation: int, axis: int, table: Table, xs: Any, outs: Any = None) -> Sequence[Array]:
     """Add a table to each x, or rotate each x by it, along `axis`."""
     adapter = adapter_of(xs[0])
@@ -66,8 +73,11 @@ def apply(operation: int, axis: int, table: Table, xs: Any, outs: Any = None) ->
             return results
         # Where the kernel does not read the arrays as they are, it gets copies, one at a time.
         results = [run(adapter.contiguous(x)) for x in xs]
-    elif (results := gpu.apply(operation, axis, table, xs, outs) or []) is outs:
-        return results
+    else:
+        arguments = operation, xs[0].shape[-1], axis, table, tuple(xs), outs and tuple(outs), True
+        results = gpu.apply(*arguments) or []
+        if results and outs and results[0] is outs[0]:
+            return results
     if not results or any(result is None for result in results):
         results = array.apply(operation, axis, table, xs)
     return results if outs is None else list(map(adapter.assign, outs, results))

@@ -107,7 +107,7 @@ class RoPE(Periodic):
             length = cpu.length_of(x, seq_axis, positions, start)
             description = length and self._describe(description.columns, length)
         operation, table = _OPERATIONS[self.layout], (description, positions, start)
-        done = cpu.apply(operation, self.dim, seq_axis, table, x, out) if description else None
+        done = _kernels.offer(operation, self.dim, seq_axis, table, x, out) if description else None
         if done is None:
             done = self._rotate_checked(x, positions, start, seq_axis, out)
         return done  # type: ignore[no-any-return]
@@ -176,7 +176,7 @@ class RoPE(Periodic):
             An array or a tuple, with the shapes, dtypes and device of x.
         """
         operation, pairs = _OPERATIONS[self.layout], self._description.columns.width // 2
-        done = cpu.apply(operation, self.dim, seq_axis, (pairs, cos, sin), x, out)
+        done = _kernels.offer(operation, self.dim, seq_axis, (pairs, cos, sin), x, out)
         if done is None:
             xs, axis = self._inputs(x, seq_axis)
             cos, sin = _check_angles(cos, sin, pairs, xs, axis)

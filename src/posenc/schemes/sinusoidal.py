@@ -188,7 +188,7 @@ class Sinusoidal(Periodic):
         if self._axes is not None:
             self._check_grid(positions)
         description, coordinates = self._description, self._description.columns.coordinates
-        done = cpu.apply(array.ADD, self.dim, seq_axis, (description, positions, start), (x,))
+        done = _kernels.offer(array.ADD, self.dim, seq_axis, (description, positions, start), (x,))
         if done is None:
             y = arrays.as_array("x", x)
             axis = arrays.check_x(y, self.dim, seq_axis)

@@ -1,13 +1,13 @@
 """Calls into the Triton kernel, for tensors on a GPU.
 
-These functions take checked arguments, and return None for all that the kernel does not take.
-Neither torch nor Triton is imported unless the kernel has been chosen.
+Each returns None for all that the kernel does not take. Neither torch nor Triton is imported
+unless the kernel has been chosen.
 """
 
-from collections.abc import Sequence
+import sys
 from typing import Any
 
-from posenc._arrays import Array, adapter_of
+from posenc._arrays import Array
 from posenc._kernels.array import Table
 from posenc._kernels.gpu.settings import is_interpreted, kernel_name
 from posenc._plan import Description
@@ -24,7 +24,7 @@ def rows(
     like: Array,
     out: Array,
 ) -> Array:
-    """The row of each position, in `out` or else in a new tensor."""
+    """The row of each position, in `out` or else in a new tensor. The arguments are checked."""
     if not _is_chosen(like):
         return None
     from posenc._kernels.gpu import tensors
@@ -32,16 +32,30 @@ def rows(
     return tensors.rows(description, positions, start, shape, dtype, like, out)
 
 
-def apply(operation: int, axis: int, table: Table, xs: Any, outs: Any) -> Sequence[Array] | None:
-    """The sums or rotations, in `outs` or else in new tensors."""
-    if not _is_chosen(xs[0]):
+def apply(
+    operation: int,
+    dim: int,
+    axis: Any,
+    table: Table,
+    x: Any,
+    out: Any = None,
+    checked: bool = False,
+) -> Any:
+    """Add rows to x, or rotate it. x is a tensor or a tuple, and so is `out`.
+
+    Unless they are `checked`, the arguments are taken only if others just like them have been.
+    """
+    xs, outs = (x, out) if type(x) is tuple else ((x,), out if out is None else (out,))
+    if not xs or not _is_chosen(xs[0]):
         return None
-    from posenc._kernels.gpu import tensors
+    import posenc._kernels.gpu.tensors as tensors
 
-    return tensors.apply(operation, axis, table, xs, outs)
+    results = tensors.apply(operation, dim, axis, table, xs, outs, checked)
+    return results and (tuple(results) if xs is x else results[0])
 
 
-def _is_chosen(like: Array) -> bool:
-    if adapter_of(like).name != "torch":
+def _is_chosen(like: Any) -> bool:
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(like, torch.Tensor):
         return False
     return kernel_name() == "triton" if like.is_cuda else like.is_cpu and is_interpreted()

@@ -1,9 +1,6 @@
-"""The GPU kernel as an operator, for `torch.compile`. Importing this loads Dynamo.
+"""The GPU kernel as an operator, for `torch.compile`. Importing this loads Dynamo."""
 
-The operator writes nothing in place. The plan's words are one of its inputs, because a tensor that
-it made and kept would belong to the memory of a CUDA graph.
-"""
-
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,26 +9,33 @@ import torch
 from posenc._arrays import torch_tracing
 from posenc._arrays.torch import TORCH
 from posenc._kernels import array
+from posenc._kernels.array import Table
 from posenc._kernels.gpu import devices, plan
 from posenc._plan import Description
 from posenc._plan.columns import Columns
 
-# An operator takes no Python object, so it is told a place in this list. It looks there only if
-# the kernel declines or fails while a graph runs.
-_descriptions: list[Description] = []
+# A graph names its plan by a digest. The words are put on the device while the graph is traced: as
+# a constant of the graph, Inductor would copy them in each call, and if the operator made them,
+# they would lie in the memory of a CUDA graph.
+_plans: dict[tuple[str, torch.device], tuple[Description, torch.Tensor]] = {}
 
 
-def apply(
-    operation: int, axis: int, xs: Any, a: Any, b: Any, start: int, description: Description | None
-) -> Any:
+def apply(operation: int, axis: int, table: Table, xs: Any) -> Any:
+    """The results, in new tensors."""
     # An exported program must run where posenc is absent.
     if torch_tracing.is_exporting() or not _works_on(xs[0].device):
         return None
-    axes, place = 0, -1
-    if description is not None:
-        axes, place = description.columns.coordinates, _place(torch_tracing.plain(description))
-        (b,) = TORCH.constants(plan.constants, (description,), xs[0])
-    return _operator(list(xs), a, b, start, operation, axis, axes, place)
+    source, a, b = table
+    if type(source) is int:
+        settings = operation, axis, "", 0
+    else:
+        settings, b = (operation, axis, _name(torch_tracing.plain(source), xs[0].device), b), None
+    if not TORCH.needs_gradient(*xs):
+        return torch.ops.posenc.apply(list(xs), a, b, *settings)
+    # Dynamo refuses a function that is given one tensor twice.
+    b = None if b is None else b.view_as(b)
+    results = _Differentiable.apply(a, b, settings, *[x.view_as(x) for x in xs])
+    return [y if x.requires_grad else y.detach() for x, y in zip(xs, results, strict=True)]
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -40,32 +44,42 @@ def _works_on(device: torch.device) -> bool:
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _place(fields: tuple[Any, ...]) -> int:
-    description = Description(Columns(*fields[0]), *fields[1:])
-    if description not in _descriptions:
-        _descriptions.append(description)
-    return _descriptions.index(description)
+def _name(fields: tuple[Any, ...], device: torch.device) -> str:
+    description, (words,) = Description(Columns(*fields[0]), *fields[1:]), plan.constants(fields)
+    name = hashlib.sha256(repr(fields[0]).encode() + words.tobytes()).hexdigest()
+    _plans.setdefault((name, device), (description, torch.tensor(words, device=device)))
+    return name
 
 
-@torch.library.custom_op("posenc::apply", mutates_args=())
-def _operator(
-    xs: Sequence[torch.Tensor],
-    a: torch.Tensor | None,
-    b: torch.Tensor,
-    start: int,
-    operation: int,
-    axis: int,
-    axes: int,
-    place: int,
-) -> list[torch.Tensor]:
-    outs, x = _allocate(xs), xs[0]
-    if devices.works_on(x.device) and devices.try_launch(
-        operation, axis, xs, outs, a, b, start, axes
-    ):
-        return outs
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, a: Any, b: Any, settings: Any, *xs: Any) -> tuple[torch.Tensor, ...]:
+        ctx.save_for_backward(a, b)
+        ctx.settings = settings
+        return tuple(torch.ops.posenc.apply(list(xs), a, b, *settings))
+
+    @staticmethod
+    def backward(ctx: Any, *ys: Any) -> tuple[Any, ...]:
+        operation, *others = ctx.settings
+        if operation != array.ADD:
+            back = operation ^ array.INVERSE
+            ys = torch.ops.posenc.apply(list(ys), *ctx.saved_tensors, back, *others)
+        return None, None, None, *ys
+
+
+def _run(xs: Any, a: Any, b: Any, operation: int, axis: int, name: str, start: int) -> Any:
+    x = xs[0]
+    if name:
+        description, b = _plans[name, x.device]
+        table, axes = (description, a, start), description.columns.coordinates
+    else:
+        table, axes = (b.shape[-1], a, b), 0
+    arguments = operation, x.shape[-1], axis, axes, xs, None, a, b, start, True
+    if devices.works_on(x.device) and (results := devices.try_launch(*arguments)):
+        return results
+    outs = _allocate(xs)
     if operation == plan.FILL:
         operation, xs = array.ADD, [torch.zeros_like(x)]
-    table = (b.shape[-1], a, b) if place < 0 else (_descriptions[place], a, start)
     return list(map(TORCH.assign, outs, array.apply(operation, axis, table, xs)))
 
 
@@ -73,20 +87,12 @@ def _allocate(xs: Sequence[torch.Tensor], *others: Any) -> list[torch.Tensor]:
     return [torch.empty_like(x) for x in xs]
 
 
-def _keep(ctx: Any, inputs: tuple[Any, ...], output: list[torch.Tensor]) -> None:
-    xs, a, b, ctx.start, ctx.operation, *ctx.others = inputs
-    ctx.save_for_backward(a, b)
-    ctx.mark_non_differentiable(
-        *(y for x, y in zip(xs, output, strict=True) if not x.requires_grad)
-    )
-
-
-def _backward(ctx: Any, ys: list[torch.Tensor]) -> tuple[Any, ...]:
-    if ctx.operation != array.ADD:
-        back = ctx.operation ^ array.INVERSE
-        ys = _operator(ys, *ctx.saved_tensors, ctx.start, back, *ctx.others)
-    return ys, *[None] * 7
-
-
-_operator.register_fake(_allocate)
-_operator.register_autograd(_backward, setup_context=_keep)
+# The wrappers of `torch.library.custom_op` would cost twice as much as the launch, in every call.
+torch.library.define(
+    "posenc::apply",
+    "(Tensor[] xs, Tensor? a, Tensor? b, int operation, int axis, str plan, SymInt start) "
+    "-> Tensor[]",
+    tags=(torch.Tag.needs_exact_strides, torch.Tag.pt2_compliant_tag),
+)
+torch.library.impl("posenc::apply", "default", _run)
+torch.library.register_fake("posenc::apply", _allocate)

@@ -27,13 +27,15 @@ def works_on(device: torch.device) -> bool:
     return not _faults[device]
 
 
-def try_launch(operation: int, axis: int, xs: Any, *arguments: Any) -> bool:
+def try_launch(operation: int, dim: int, axis: int, axes: int, xs: Any, *arguments: Any) -> Any:
     """Launch the kernel. Each new form of it is compiled first, so this too can fail."""
     try:
-        return launch(operation, axis, xs, *arguments)
+        return launch(operation, dim, axis, axes, xs, *arguments)
+    except torch.OutOfMemoryError:
+        raise
     except Exception as error:
         _record(xs[0].device, _describe(error))
-        return False
+        return None
 
 
 def fault_on(device: torch.device) -> str:
@@ -64,7 +66,7 @@ def _error(device: torch.device, operation: int, description: Description, dtype
     tensors = [torch.tensor(x, dtype=TORCH.dtype(dtype), device=device) for x in xs]
     outs = [torch.full_like(x, torch.nan) for x in tensors]
     a, b = (torch.tensor(each, device=device) for each in (positions, *plan.constants(description)))
-    launch(operation, 2, tensors, outs, a, b, 0, 0)
+    launch(operation, 64, 2, 0, tensors, outs, a, b, 0, True)
     return float(
         np.max([abs(TORCH.to_numpy(y) - w).max() for y, w in zip(outs, wanted, strict=True)])
     )

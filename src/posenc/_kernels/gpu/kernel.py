@@ -113,7 +113,7 @@ def _channels(first: tl.tensor, count: tl.constexpr) -> tl.tensor:
 def _offsets(
     batch: tl.tensor, head: tl.tensor, token: tl.tensor, strides: tl.tuple, align: tl.constexpr
 ) -> tl.tensor:
-    """Triton notices only multiples of 16. Rounding to `align` lets other widths move in vectors."""
+    """Triton notices only multiples of 16. With `align`, other widths move in vectors too."""
     offsets = batch * (strides[0] // align) + head * (strides[1] // align)
     return (offsets + token * (strides[2] // align)) * align
 

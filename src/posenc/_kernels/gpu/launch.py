@@ -1,6 +1,6 @@
 """From the shapes and strides of tensors to one launch of the kernel."""
 
-import functools
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from posenc._kernels.gpu.plan import FILL
 # Each of a program's threads moves 16 bytes at a time, and holds that much of up to four heads.
 _WARPS, _THREADS, _VECTOR, _HEADS = 4, 128, 16, 4
 _MAX_BLOCK = 128
+_MAX_LAUNCHES = 1024
 
 
 @dataclass(frozen=True)
@@ -31,50 +32,84 @@ class Form:
     block: int
 
 
+class Launch:
+    """The kernel's grid and arguments, for tensors of given shapes, strides and dtypes."""
+
+    def __init__(self, programs: int, *arguments: Any) -> None:
+        self.grid, self.arguments = (programs, 1, 1), arguments
+        self.compiled: Any = None
+
+    def __call__(self, xs: Any, outs: Any, a: Any, b: torch.Tensor, start: int) -> None:
+        k, k_out = (xs[1], outs[1]) if len(xs) > 1 else (None, None)
+        arguments = xs[0], outs[0], k, k_out, a, b, start, *self.arguments
+        with torch.cuda.device_of(b):
+            if self.compiled is not None:
+                self.compiled(*arguments)
+                return
+            from posenc._kernels.gpu.kernel import apply
+
+            # Triton would spend longer on choosing the compiled kernel again than a GPU on a
+            # prompt. The interpreter has none.
+            compiled = apply[self.grid](*arguments, num_warps=_WARPS, enable_fp_fusion=True)
+            self.compiled = compiled and compiled[self.grid]
+
+
+_launches: dict[tuple[Any, ...], Launch] = {}
+
+
 def launch(
     operation: int,
+    dim: int,
     axis: int,
-    xs: Sequence[torch.Tensor],
-    outs: Sequence[torch.Tensor],
+    axes: int,
+    xs: Any,
+    outs: Any,
     a: Any,
     b: torch.Tensor,
     start: int,
-    axes: int,
-) -> bool:
-    """Write one or two xs to their outs. It is False if the kernel cannot index them."""
-    from posenc._kernels.gpu.kernel import apply
+    checked: bool,
+) -> Any:
+    """The results for one or two xs, in `outs` or in new tensors. `a` and `b` are the kernel's.
 
-    q, k = xs[0], xs[1] if len(xs) > 1 else None
-    tensors = [(x.shape, x.stride(), out.stride()) for x, out in zip(xs, outs, strict=True)]
-    in_place = outs[0].data_ptr() == q.data_ptr() and outs[-1].data_ptr() == xs[-1].data_ptr()
+    It is None if the kernel cannot index the tensors. The key holds all that the checks of shapes
+    and of overlap read, and all that Triton compiles for, so a call that is found needs neither.
+    """
+    tensors = (*xs, *(outs or ()), b) if a is None else (*xs, *(outs or ()), b, a)
+    layouts = [(t.shape, t.stride(), t.dtype, t.device, t.data_ptr() % 16) for t in tensors]
+    places, count = outs and _places(tensors), len(xs)
+    key = (operation, dim, axes, count, places, *layouts)
+    found = _launches.get((axis, key))
+    if found is None and not checked:
+        return None
+    outs = outs or [torch.empty_like(x) for x in xs]
+    if found is None:
+        in_place = bool(places) and places[:count] == places[count : 2 * count]
+        axis %= xs[0].ndim
+        found = _prepare(operation, axis, axes, in_place, xs, outs, a, b)
+        if found is None:
+            return None
+        if len(_launches) >= _MAX_LAUNCHES:
+            _launches.clear()
+        _launches[axis, key] = _launches[axis - xs[0].ndim, key] = found
+    found(xs, outs, a, b, start)
+    return outs
+
+
+def _places(tensors: Sequence[torch.Tensor]) -> tuple[Any, ...]:
+    """For each tensor, the first one in the same storage, and the distance from it."""
+    storages = [t.untyped_storage().data_ptr() for t in tensors]
+    firsts = zip(tensors, map(storages.index, storages), strict=True)
+    return tuple([(i, t.data_ptr() - tensors[i].data_ptr()) for t, i in firsts])
+
+
+def _prepare(
+    operation: int, axis: int, axes: int, in_place: bool, xs: Any, outs: Any, a: Any, b: Any
+) -> Launch | None:
+    shape, itemsize = xs[0].shape, xs[0].itemsize
     words = 0 if b.is_floating_point() else b.shape[1]
     if not words and a.stride() != b.stride():
-        a, b = a.contiguous(), b.contiguous()
-    angles = None if a is None else (a.shape, a.stride())
-    geometry = _geometry(operation, axis, q.itemsize, in_place, words, axes, angles, *tensors)
-    if geometry is None:
-        return False
-    programs, *arguments = geometry
-    k_out = None if k is None else outs[1]
-    with torch.cuda.device_of(q):
-        apply[programs,](q, outs[0], k, k_out, a, b, start, *arguments, num_warps=_WARPS)
-    return True
-
-
-@functools.lru_cache(maxsize=256)
-def _geometry(
-    operation: int,
-    axis: int,
-    itemsize: int,
-    in_place: bool,
-    words: int,
-    axes: int,
-    angles: Any,
-    *tensors: Any,
-) -> tuple[Any, ...] | None:
-    """The number of programs, and the kernel's arguments after `start`."""
-    shape = tensors[0][0]
-    sizes, steps = angles or ((1,), (0,))
+        return None
+    sizes, steps = ((1,), (0,)) if a is None else (a.shape, a.stride())
     if words and not axes:
         sizes, steps = (*sizes, 1), (*steps, 0)
     batched = len(sizes) == 3 and sizes[0] > 1
@@ -84,12 +119,10 @@ def _geometry(
     others = [i for i in range(len(shape) - 1) if i != axis]
     batch = [others.pop(0)] if batched or len(others) > 1 else []
     batches, heads = set(), [0, 0]
-    for i, (own, *both) in enumerate(tensors):
-        batches.add(math.prod(own[j] for j in batch))
-        heads[i] = math.prod(own[j] for j in others)
-        strides += [
-            _stride(own, each, part) for each in both for part in (batch, others, [axis], [-1])
-        ]
+    for i, (x, out) in enumerate(zip(xs, outs, strict=True)):
+        batches.add(math.prod(x.shape[j] for j in batch))
+        heads[i] = math.prod(x.shape[j] for j in others)
+        strides += [_stride(t, part) for t in (x, out) for part in (batch, others, [axis], [-1])]
     tokens = max(batches) * shape[axis]
     if None in strides or len(batches) > 1:
         return None
@@ -112,15 +145,15 @@ def _geometry(
     programs = -(-tokens // form.tokens) * groups * -(-slots // block)
     if max(programs, tokens + form.tokens, max(heads) + _HEADS) >= 2**31:
         return None
-    return programs, tuple(strides), tokens, shape[axis], *heads, form
+    return Launch(programs, tuple(strides), tokens, shape[axis], *heads, form)
 
 
-def _stride(shape: Sequence[int], strides: Sequence[int], axes: Sequence[int]) -> int | None:
+def _stride(x: torch.Tensor, axes: Sequence[int]) -> int | None:
     """The stride of `axes` taken as one axis; None if they are not evenly spaced."""
-    long = [i for i in axes if shape[i] > 1]
-    if any(strides[i] != strides[j] * shape[j] for i, j in zip(long, long[1:], strict=False)):
+    long = [i for i in axes if x.shape[i] > 1]
+    if any(x.stride(i) != x.stride(j) * x.shape[j] for i, j in itertools.pairwise(long)):
         return None
-    return strides[long[-1]] if long else 0
+    return x.stride(long[-1]) if long else 0
 
 
 def _power_of_two(count: int) -> int:

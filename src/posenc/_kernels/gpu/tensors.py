@@ -1,12 +1,12 @@
 """Which tensors the GPU kernel takes, and the way to it in eager and in compiled code."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from posenc._arrays.arguments import check_range
 from posenc._arrays.torch import TORCH
+from posenc._checks import MAX_POSITION
 from posenc._kernels import autograd
 from posenc._kernels.array import Table
 from posenc._kernels.gpu import devices, plan
@@ -24,61 +24,80 @@ def rows(
     like: torch.Tensor,
     out: Any,
 ) -> Any:
-    if not TORCH.is_unwatched(like) or not (positions is None or _are_integers(positions)):
+    if not TORCH.are_unwatched([each for each in (like, positions, out) if each is not None]):
         return None
-    direct = out is not None and not TORCH.is_tracing() and not TORCH.needs_gradient(out)
-    if not direct or not out.is_contiguous():
+    if out is None or TORCH.is_tracing() or TORCH.needs_gradient(out) or not out.is_contiguous():
         out = torch.empty(shape, dtype=TORCH.dtype(dtype), device=like.device)
     if not out.numel():
         return None
     flat = out.view(-1, shape[-1])
     if positions is not None:
-        positions = positions.reshape(len(flat), *positions.shape[len(shape) - 1 :])
-    done = apply(plan.FILL, 0, (description, positions, start), [flat], [flat])
+        positions = positions.reshape(flat.shape[0], *positions.shape[len(shape) - 1 :])
+    done = apply(plan.FILL, shape[-1], 0, (description, positions, start), (flat,), (flat,), True)
     return done and (out if done[0] is flat else done[0].view(shape))
 
 
-def apply(operation: int, axis: int, table: Table, xs: Any, outs: Any = None) -> Any:
+def apply(
+    operation: int, dim: int, axis: Any, table: Table, xs: Any, outs: Any, checked: bool
+) -> Any:
+    """The results, which are `outs` if those could be written directly."""
+    is_compiling = torch.compiler.is_dynamo_compiling()
+    if not checked and (is_compiling or not _is_well_formed(axis, table, xs, outs)):
+        return None
     source, a, b = table
-    if len(xs) > 2 or not all([_are_floats(x) for x in (*xs, *(outs or ()))]):
+    description, start = (None, 0) if type(source) is int else (source, b)
+    angles = (a, b) if description is None else () if a is None else (a,)
+    if len(xs) > 2 or not TORCH.are_unwatched((*xs, *angles, *(outs or ()))):
         return None
-    if type(source) is int:
-        if not (_are_floats(a) and _are_floats(b)) or a.ndim > 3 or TORCH.needs_gradient(a, b):
+    if description is None:
+        if a.ndim not in (2, 3) or a.shape[-1] != source or TORCH.needs_gradient(a, b):
             return None
-        description, start = None, 0
-    elif (a is None or _are_integers(a)) and 2.0**-100 <= abs(source.gain) <= 2.0**100:
-        if a is not None and not a.is_cuda:
-            check_range(a)
-        description, start = source, b
-    else:
+    elif not 2.0**-100 <= abs(description.gain) <= 2.0**100 or (angles and a.is_floating_point()):
         return None
+    for x in xs if description else (*xs, a, b):
+        if x.dtype not in _FLOATS or x.numel() == 0:
+            return None
 
-    if torch.compiler.is_dynamo_compiling():
+    if is_compiling:
         from posenc._kernels.gpu import compiled
 
-        return compiled.apply(operation, axis, xs, a, b, start, description)
+        return compiled.apply(operation, axis, table, xs)
     if not devices.works_on(xs[0].device):
         return None
     if description is not None:
         (b,) = TORCH.constants(plan.constants, (description,), xs[0])
+        if angles and b.is_cpu:
+            check_range(a)
     tracked = TORCH.needs_gradient(*xs)
-    fresh = outs is None or tracked or TORCH.needs_gradient(*outs)
-    results = [torch.empty_like(x) for x in xs] if fresh else outs
+    if outs is not None and (tracked or TORCH.needs_gradient(*outs)):
+        if not checked:
+            return None
+        outs = None
     axes = description.columns.coordinates if description else 0
-    if not devices.try_launch(operation, axis, xs, results, a, b, start, axes):
-        return None
-    if not fresh:
-        TORCH.mark_written(results)
-    return autograd.attach_apply(_back, operation, axis, table, xs, results) if tracked else results
+    results = devices.try_launch(operation, dim, axis, axes, xs, outs, a, b, start, checked)
+    if results and outs is not None:
+        TORCH.mark_written(outs)
+    elif results and tracked:
+        return autograd.attach_apply(_backward, operation, axis, table, xs, results)
+    return results
 
 
-def _back(operation: int, dim: int, axis: int, table: Table, ys: Sequence[torch.Tensor]) -> Any:
-    return apply(operation, axis, table, ys)
+def _backward(operation: int, dim: int, axis: int, table: Table, ys: Any) -> Any:
+    return apply(operation, dim, axis, table, ys, None, True)
 
 
-def _are_floats(x: Any) -> bool:
-    return TORCH.is_unwatched(x) and x.dtype in _FLOATS and x.numel() > 0
-
-
-def _are_integers(positions: Any) -> bool:
-    return TORCH.is_unwatched(positions) and not positions.is_floating_point()
+def _is_well_formed(axis: Any, table: Table, xs: Any, outs: Any) -> bool:
+    """The checks that do not follow from the shapes, strides, dtypes and devices alone."""
+    source, positions, start = table
+    if type(axis) is not int:
+        return False
+    if outs is not None:
+        if type(outs) is not tuple or len(outs) != len(xs) or not TORCH.are_unwatched(outs):
+            return False
+        if not torch.is_inference_mode_enabled() and any(out.is_inference() for out in outs):
+            return False
+    if type(source) is int:
+        return True
+    # The kernel takes fewer than 2^31 tokens.
+    limit = MAX_POSITION - 2**31 if positions is None else 0
+    return type(start) is int and abs(start) <= limit
