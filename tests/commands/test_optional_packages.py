@@ -103,7 +103,7 @@ def test_a_missing_extra_is_one_line(results, call):
 def test_each_package_is_in_the_extra_that_the_message_names():
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
     declared = {
-        requirement.partition(">")[0].replace("-", "_"): extra
+        re.split(r"[\[>]", requirement)[0].replace("-", "_"): extra
         for extra, requirements in project["project"]["optional-dependencies"].items()
         for requirement in requirements
         if not requirement.startswith("posenc[")

@@ -10,6 +10,7 @@ from posenc._arrays.torch import TORCH
 from posenc._kernels import array
 from posenc._kernels.gpu import plan
 from posenc._kernels.gpu.launch import launch
+from posenc._kernels.gpu.settings import is_interpreted
 from posenc._plan import Description
 from posenc._plan.columns import Columns
 
@@ -23,7 +24,7 @@ def works_on(device: torch.device) -> bool:
         # The check waits for the device, which would spoil a CUDA graph that is being captured.
         if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
             return False
-        _record(device, fault_on(device))
+        _record(device, _fault_on(device))
     return not _faults[device]
 
 
@@ -38,7 +39,14 @@ def try_launch(operation: int, dim: int, axis: int, axes: int, xs: Any, *argumen
         return None
 
 
-def fault_on(device: torch.device) -> str:
+def first_fault() -> str:
+    """What keeps the kernel from working on this machine's GPUs, if anything."""
+    found = [torch.device("cuda", i) for i in range(torch.cuda.device_count())]
+    found = found or [torch.device("cpu")] * is_interpreted()
+    return next(filter(None, map(_fault_on, found)), "") if found else "torch finds no GPU"
+
+
+def _fault_on(device: torch.device) -> str:
     """Compare the kernel with the array path, and say what is wrong, if anything."""
     try:
         import triton

@@ -12,7 +12,7 @@ from posenc._kernels.array import ADD
 from posenc._kernels.gpu.plan import FILL
 
 # Each of a program's threads moves 16 bytes at a time, and holds that much of up to four heads.
-_WARPS, _THREADS, _VECTOR, _HEADS = 4, 128, 16, 4
+_THREADS, _VECTOR, _HEADS = 128, 16, 4
 _MAX_BLOCK = 128
 _MAX_LAUNCHES = 1024
 
@@ -50,7 +50,8 @@ class Launch:
 
             # Triton would spend longer on choosing the compiled kernel again than a GPU on a
             # prompt. The interpreter has none.
-            compiled = apply[self.grid](*arguments, num_warps=_WARPS, enable_fp_fusion=True)
+            warps = _THREADS // _warp_size(b)
+            compiled = apply[self.grid](*arguments, num_warps=warps, enable_fp_fusion=True)
             self.compiled = compiled and compiled[self.grid]
 
 
@@ -154,6 +155,10 @@ def _stride(x: torch.Tensor, axes: Sequence[int]) -> int | None:
     if any(x.stride(i) != x.stride(j) * x.shape[j] for i, j in itertools.pairwise(long)):
         return None
     return x.stride(long[-1]) if long else 0
+
+
+def _warp_size(like: torch.Tensor) -> int:
+    return torch.cuda.get_device_properties(like.device).warp_size if like.is_cuda else 32
 
 
 def _power_of_two(count: int) -> int:
