@@ -1,6 +1,7 @@
 PYTHON ?= python3
 # More arguments for pytest or the benchmarks, as in: make test ARGS=tests/kernel
 ARGS ?=
+DEVICE ?= cuda
 
 DEMO := .venv-demo/bin
 DEV := .venv/bin
@@ -10,7 +11,7 @@ INSTALL := pip install --quiet --no-compile
 # Python compiles only the modules that are used, and must be free to keep the result.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test sweep lint format bench setup clean
+.PHONY: demo quick test sweep gpu lint format bench setup clean
 
 demo: .venv-demo/installed
 	$(DEMO)/posenc info
@@ -24,12 +25,26 @@ test: setup
 	OMP_NUM_THREADS=1 $(DEV)/python -m pytest \
 		--numprocesses=logical --maxprocesses=8 --dist=worksteal $(ARGS)
 
-# JAX compiles for each test, so its cases wait for `make test`.
-quick: ARGS = tests/kernel tests/schemes -k "not jax"
+# JAX and MLX compile for each test, so those cases wait for `make test`.
+quick: ARGS = tests/kernel tests/schemes -k "not jax and not mlx-compile"
 quick: lint test
 
 sweep: ARGS = tests/sweeps
 sweep: test
+
+# This installs nothing: it uses $(PYTHON) as it is, with the frameworks that it has for the GPU.
+# Each part runs even if one before it fails, because time on a GPU is scarce.
+gpu: export PYTHONPATH := $(CURDIR)/src$(if $(PYTHONPATH),:$(PYTHONPATH))
+gpu: export XLA_PYTHON_CLIENT_PREALLOCATE := false
+gpu: PYTEST = OMP_NUM_THREADS=1 $(PYTHON) -m pytest -q -m gpu --device $(DEVICE) \
+	--numprocesses=logical --maxprocesses=12 --dist=worksteal $(ARGS)
+gpu:
+	@$(PYTHON) -c 'import sys, torch; sys.exit("$(DEVICE)" == "cuda" and not torch.cuda.is_available() and "torch finds no GPU")'
+	@$(PYTHON) -c 'import jax; print("JAX runs on", jax.devices()[0].device_kind)' || true
+	status=0; \
+	POSENC_GPU_KERNEL=triton $(PYTEST) tests/gpu tests/schemes tests/frameworks -k "not jax" || status=1; \
+	POSENC_GPU_KERNEL=array $(PYTEST) tests/schemes tests/frameworks || status=1; \
+	$(PYTHON) -m benchmarks.gpu && exit $$status
 
 lint: setup
 	$(DEV)/ruff check
@@ -57,6 +72,7 @@ $(DEMO)/pip $(DEV)/pip: %/bin/pip:
 .venv/requirements: $(wildcard requirements/*.txt) | $(DEV)/pip
 	$(DEV)/$(INSTALL) -r requirements/torch.txt
 	$(DEV)/$(INSTALL) -r requirements/dev.txt
+	$(DEV)/$(INSTALL) -r requirements/mlx.txt || echo "MLX could not be installed, so its tests will skip"
 	@touch $@
 
 .venv/installed: .venv/requirements

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from string import Template
 
-from benchmarks.goals import GOALS, PEERS, speedup
+from benchmarks.goals import GOALS, PEERS, Goal, speedup
 from benchmarks.groups import MEASUREMENTS
 from posenc._kernels import cpu
 
@@ -55,9 +55,9 @@ def limited(results: dict) -> str:
     return markdown(header, rows)
 
 
-def goals(results: dict) -> str:
+def goals(results: dict, wanted: list[Goal] = GOALS) -> str:
     rows = []
-    for goal in GOALS:
+    for goal in wanted:
         if goal.group in results and (values := goal.values(results)):
             span = " to ".join(dict.fromkeys(map(number, (min(values), max(values)))))
             rows.append([goal.work, goal.measure, span, goal.verdict(results)])

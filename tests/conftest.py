@@ -28,6 +28,14 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_itemcollected(item):
+    """Mark the tests that would use a GPU: torch's take `device`, and JAX takes one unasked."""
+    library = getattr(item, "callspec", SimpleNamespace(params={})).params.get("library", "")
+    in_jax = "jax" in item.nodeid or "jit" in item.name
+    if "device" in item.fixturenames or library == "torch" or in_jax:
+        item.add_marker("gpu")
+
+
 @pytest.fixture
 def device(request):
     """The torch device named by --device."""

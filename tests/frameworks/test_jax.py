@@ -142,7 +142,8 @@ def test_no_sine_is_fused_into_a_loop_over_heads(layout, backward):
         return sum((x**3).sum() for x in rope((q, k)))
 
     function = jax.grad(scores, (0, 1)) if backward else lambda q, k: rope((q, k))
-    lowered = jax.jit(function).lower(e.sample(1, 7, 5, 64), e.sample(1, 3, 5, 64))
+    on_cpu = jax.device_put([e.sample(1, heads, 5, 64) for heads in (7, 3)], jax.devices("cpu")[0])
+    lowered = jax.jit(function).lower(*on_cpu)
     (fusion,) = [part for part in lowered.compile().as_text().split("\n}\n") if " sine(" in part]
     sizes = re.findall(r"f32\[([\d,]+)\]", fusion.partition("ROOT")[2])[0]
     assert math.prod(map(int, sizes.split(","))) == 5 * 64

@@ -1,9 +1,12 @@
 """The GPU kernel, in Triton. It makes exact angles from integers, and applies them to a tile.
 
-A tile has three axes: tokens, heads, and the pairs or columns of one head. Its tokens are counted
+A tile is some tokens by some pairs or columns, in each of a few heads. Its tokens are counted
 across the whole batch, so a decoding step fills it as well as a prompt does. Each thread makes the
 angles of its own channels and uses them for every head of the tile.
 """
+
+# Triton has no lists, so its tuples grow.
+# mypy: disable-error-code="assignment"
 
 import math
 
@@ -13,7 +16,8 @@ import triton.language as tl
 from posenc._kernels import array
 from posenc._kernels.gpu import plan
 
-ADD, INTERLEAVED = tl.constexpr(array.ADD), tl.constexpr(array.INTERLEAVED)
+ADD, HALF = tl.constexpr(array.ADD), tl.constexpr(array.HALF)
+INTERLEAVED = tl.constexpr(array.INTERLEAVED)
 INVERSE, FILL = tl.constexpr(array.INVERSE), tl.constexpr(plan.FILL)
 _INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 _RADIANS = tl.constexpr(math.tau / 2**34)
@@ -45,14 +49,15 @@ def apply(
     # Neighbouring programs work on the same tokens, whose heads are usually adjacent in memory.
     program = tl.program_id(0)
     block, group, run = program % blocks, program // blocks % groups, program // blocks // groups
-    token = run * form.tokens + tl.arange(0, form.tokens)[:, None, None]
+    token = run * form.tokens + tl.arange(0, form.tokens)[:, None]
     live = token < tokens
     at = (token // length).to(tl.int64), (token % length).to(tl.int64), live
     angles = a, b, start, strides[0:4]
     if group < q_groups:
-        _tile(q, q_out, strides[4:12], group, q_heads, block, at, angles, form)
+        _tile(q, q_out, strides[4:12], group * form.heads, q_heads, block, at, angles, form)
     elif k is not None:
-        _tile(k, k_out, strides[12:20], group - q_groups, k_heads, block, at, angles, form)
+        first_head = (group - q_groups) * form.heads
+        _tile(k, k_out, strides[12:20], first_head, k_heads, block, at, angles, form)
 
 
 @triton.jit
@@ -60,76 +65,77 @@ def _tile(
     x: tl.tensor,
     out: tl.tensor,
     strides: tl.tuple,
-    group: tl.tensor,
+    first_head: tl.tensor,
     heads: tl.tensor,
     block: tl.tensor,
     at: tl.tuple,
     angles: tl.tuple,
     form: tl.constexpr,
 ) -> None:
-    batch, token, live = at
-    head = (group * form.heads + tl.arange(0, form.heads)[None, :, None]).to(tl.int64)
-    live = live & (head < heads)
-    x += _offsets(batch, head, token, strides[0:3], form.align)
-    out += _offsets(batch, head, token, strides[4:7], form.align)
+    """The heads are not an axis of an array, or Triton 3.9 would pass x through shared memory."""
+    xs, outs, lives = (), (), ()
+    for i in tl.static_range(tl.constexpr(form.heads)):
+        xs += (x + _offsets(at, first_head + i, strides[0:3], form.align),)
+        outs += (out + _offsets(at, first_head + i, strides[4:7], form.align),)
+        lives += (at[2] & (first_head + i < heads),)
     step, out_step = strides[3], strides[7]
     slot = _channels(block * form.block, form.block)
-    mask = live & (slot < form.slots)
-
-    # x is asked for first, so that the angles are made while it is on its way.
-    if form.operation == FILL:
-        _store(out + slot * out_step, _cos_sin(at, slot, angles, form)[1], mask)
-    elif form.operation == ADD:
-        values = tl.load(x + slot * step, mask).to(tl.float32)
-        _store(out + slot * out_step, values + _cos_sin(at, slot, angles, form)[1], mask)
-    elif INTERLEAVED & form.operation:
+    if INTERLEAVED & form.operation:
         channel = _channels(2 * block * form.block, 2 * form.block)
-        mask = live & (channel < 2 * form.slots)
-        values = tl.load(x + channel * step, mask).to(tl.float32)
-        first, second = tl.split(tl.reshape(values, (form.tokens, form.heads, form.block, 2)))
-        first, second = _rotate(first, second, at, slot, angles, form)
-        _store(out + channel * out_step, tl.reshape(tl.join(first, second), values.shape), mask)
+        used = channel < 2 * form.slots
     else:
-        first = tl.load(x + slot * step, mask).to(tl.float32)
-        second = tl.load(x + (slot + form.slots) * step, mask).to(tl.float32)
-        first, second = _rotate(first, second, at, slot, angles, form)
-        _store(out + slot * out_step, first, mask)
-        _store(out + (slot + form.slots) * out_step, second, mask)
+        channel, used = slot, slot < form.slots
+
+    # Every head is loaded before any is stored, or each load would wait for the store before it.
+    firsts, seconds = (), ()
+    for i in tl.static_range(tl.constexpr(form.heads * (form.operation != FILL))):
+        firsts += (tl.load(xs[i] + channel * step, lives[i] & used),)
+        if HALF & form.operation:
+            seconds += (tl.load(xs[i] + (channel + form.slots) * step, lives[i] & used),)
+    cos, sin = _cos_sin(at, slot, angles, form)
+    if INVERSE & form.operation:
+        sin = -sin
+
+    for i in tl.static_range(tl.constexpr(form.heads)):
+        if form.operation == FILL:
+            result = sin
+        elif form.operation == ADD:
+            result = firsts[i].to(tl.float32) + sin
+        elif INTERLEAVED & form.operation:
+            first, second = tl.split(tl.reshape(firsts[i], (form.tokens, form.block, 2)))
+            first, second = _rotate(first, second, cos, sin)
+            result = tl.reshape(tl.join(first, second), (form.tokens, 2 * form.block))
+        else:
+            result, second = _rotate(firsts[i], seconds[i], cos, sin)
+            _store(outs[i] + (channel + form.slots) * out_step, second, lives[i] & used)
+        _store(outs[i] + channel * out_step, result, lives[i] & used)
 
     if form.copies:
         blocks: tl.constexpr = (form.slots + form.block - 1) // form.block
         for done in range(0, form.copies, 2 * form.block * blocks):
             rest = _channels(2 * form.slots + done + 2 * block * form.block, 2 * form.block)
-            kept = live & (rest < 2 * form.slots + form.copies)
-            tl.store(out + rest * out_step, tl.load(x + rest * step, kept), kept)
+            inside, kept = rest < 2 * form.slots + form.copies, ()
+            for i in tl.static_range(tl.constexpr(form.heads)):
+                kept += (tl.load(xs[i] + rest * step, lives[i] & inside),)
+            for i in tl.static_range(tl.constexpr(form.heads)):
+                tl.store(outs[i] + rest * out_step, kept[i], lives[i] & inside)
 
 
 @triton.jit
 def _channels(first: tl.tensor, count: tl.constexpr) -> tl.tensor:
-    return (first + tl.arange(0, count)[None, None, :]).to(tl.int64)
+    return (first + tl.arange(0, count)[None, :]).to(tl.int64)
 
 
 @triton.jit
-def _offsets(
-    batch: tl.tensor, head: tl.tensor, token: tl.tensor, strides: tl.tuple, align: tl.constexpr
-) -> tl.tensor:
+def _offsets(at: tl.tuple, head: tl.tensor, strides: tl.tuple, align: tl.constexpr) -> tl.tensor:
     """Triton notices only multiples of 16. With `align`, other widths move in vectors too."""
-    offsets = batch * (strides[0] // align) + head * (strides[1] // align)
-    return (offsets + token * (strides[2] // align)) * align
+    offsets = at[0] * (strides[0] // align) + at[1] * (strides[2] // align)
+    return offsets * align + head.to(tl.int64) * (strides[1] // align * align)
 
 
 @triton.jit
-def _rotate(
-    first: tl.tensor,
-    second: tl.tensor,
-    at: tl.tuple,
-    slot: tl.tensor,
-    angles: tl.tuple,
-    form: tl.constexpr,
-) -> tl.tuple:
-    cos, sin = _cos_sin(at, slot, angles, form)
-    if INVERSE & form.operation:
-        sin = -sin
+def _rotate(first: tl.tensor, second: tl.tensor, cos: tl.tensor, sin: tl.tensor) -> tl.tuple:
+    first, second = first.to(tl.float32), second.to(tl.float32)
     return first * cos - second * sin, second * cos + first * sin
 
 
@@ -140,14 +146,13 @@ def _cos_sin(at: tl.tuple, slot: tl.tensor, angles: tl.tuple, form: tl.constexpr
     a, b, start, strides = angles
     offsets, used = batch * strides[0] + token * strides[2], slot < form.slots
     if form.words == 0:
-        # Loaded in three axes, they would make Triton lay x out afresh through shared memory.
-        offsets = tl.reshape(offsets + slot * strides[3], (form.tokens, form.block))
-        mask = tl.reshape(live & used, (form.tokens, form.block))
-        cos = tl.load(a + offsets, mask).to(tl.float32)[:, None, :]
-        sin = tl.load(b + offsets, mask).to(tl.float32)[:, None, :]
+        offsets += slot * strides[3]
+        cos = tl.load(a + offsets, live & used).to(tl.float32)
+        sin = tl.load(b + offsets, live & used).to(tl.float32)
     else:
         # The slots are the last columns of a row. For a rotation, those are its sines.
-        words = b + (form.words - form.slots) + slot
+        # Loaded in the shape of x, the words reach the threads that hold their channels.
+        words = tl.broadcast_to(b + (form.words - form.slots) + slot, (form.tokens, form.block))
         if a is None:
             position = token + start
         else:

@@ -110,9 +110,9 @@ def _prepare(
     words = 0 if b.is_floating_point() else b.shape[1]
     if not words and a.stride() != b.stride():
         return None
-    sizes, steps = ((1,), (0,)) if a is None else (a.shape, a.stride())
+    sizes, steps = ([1], [0]) if a is None else (list(a.shape), list(a.stride()))
     if words and not axes:
-        sizes, steps = (*sizes, 1), (*steps, 0)
+        sizes, steps = [*sizes, 1], [*steps, 0]
     batched = len(sizes) == 3 and sizes[0] > 1
     strides = [steps[0] if batched else 0, 0, steps[-2] if sizes[-2] > 1 else 0, steps[-1]]
 
@@ -131,14 +131,18 @@ def _prepare(
     is_sum = operation in (ADD, FILL)
     slots = words if is_sum else words // 2 or sizes[-1]
     block = min(_power_of_two(slots), _MAX_BLOCK)
+    align = math.gcd(_VECTOR // itemsize, *strides[4::4], *strides[5::4], *strides[6::4])
+    # Values that cannot move together each need an address, so a thread has room for fewer.
+    is_aligned = not any(t.data_ptr() % _VECTOR or t.stride(-1) != 1 for t in (*xs, *outs))
+    vector = math.gcd(align, slots) if is_aligned else 1
     form = Form(
         operation=operation,
         slots=slots,
         copies=0 if is_sum or in_place else shape[-1] - 2 * slots,
         words=words,
         axes=axes,
-        align=math.gcd(_VECTOR // itemsize, *(s for i, s in enumerate(strides[4:]) if i % 4 < 3)),
-        tokens=_THREADS * min(_VECTOR // itemsize, block) // block,
+        align=align,
+        tokens=_THREADS * min(max(vector, 2), block) // block,
         heads=min(_power_of_two(max(heads)), _HEADS),
         block=block,
     )
