@@ -44,7 +44,7 @@ gpu:
 	status=0; \
 	POSENC_GPU_KERNEL=triton $(PYTEST) tests/gpu tests/schemes tests/frameworks -k "not jax" || status=1; \
 	POSENC_GPU_KERNEL=array $(PYTEST) tests/schemes tests/frameworks || status=1; \
-	$(PYTHON) -m benchmarks.gpu && exit $$status
+	$(PYTHON) -m benchmarks.gpu $(DEVICE) && exit $$status
 
 lint: setup
 	$(DEV)/ruff check

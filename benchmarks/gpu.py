@@ -4,14 +4,12 @@ Both lie in memory token by token, as a projection leaves them. posenc computes 
 call, and the peers are handed theirs, ready made. Liger works in place.
 """
 
-import json
 import os
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
-from pathlib import Path
 
 import torch
 import triton
@@ -69,7 +67,7 @@ def captured(function: Callable[[], object]) -> Callable[[], object]:
     return graph.replay
 
 
-def measure(device: str, lengths: Sequence[int] = LENGTHS) -> dict:
+def measure(device: str, lengths: Sequence[int]) -> dict:
     """Seconds for each call: from Python, and on a GPU also as part of a CUDA graph."""
     results: dict = {"eager": {}, "CUDA graph": {}}
     for length in lengths:
@@ -88,24 +86,23 @@ def tables(results: dict) -> str:
         for how in results
         for goal in (Goal(f"{how}, long", how, "copy", 1.15, "long"), Goal(how, how, PEERS, 1))
     ]
-    parts = [f"{how}\n\n{report.comparison(cases)}" for how, cases in results.items()]
+    parts = [f"{how}\n\n{report.comparison(cases)}" for how, cases in results.items() if cases]
     return "\n\n".join([*parts, report.goals(results, goals)])
 
 
-def main() -> None:
+def main(device: str = "cuda") -> None:
+    """On the CPU this is a rehearsal, with one token in Triton's interpreter."""
     os.environ["POSENC_GPU_KERNEL"] = "triton"
     if fault := devices.first_fault():
         sys.exit(f"the Triton kernel cannot be measured: {fault}")
-    results = measure("cuda")
-    if not devices.works_on(torch.device("cuda", 0)):
+    results = measure(device, LENGTHS[:1] if device == "cpu" else LENGTHS)
+    if not devices.works_on(torch.empty(0, device=device).device):
         sys.exit("the Triton kernel failed along the way, so these are the array path's times")
     packages = f"torch {torch.__version__}, Triton {triton.__version__}"
-    machine = f"{torch.cuda.get_device_name()}, {packages}, transformers {version('transformers')}"
+    card = "no GPU" if device == "cpu" else torch.cuda.get_device_name(device)
+    machine = f"{card}, {packages}, transformers {version('transformers')}"
     print(f"{machine}\n\n{tables(results)}")
-    store = Path(__file__).parents[1] / "build" / "benchmarks-gpu.json"
-    store.parent.mkdir(exist_ok=True)
-    store.write_text(json.dumps({"machine": machine, **results}))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -61,6 +61,8 @@ def compiled_for(target, operation, source, xs, a, monkeypatch):
     monkeypatch.setattr(kernel, "apply", Compiler())
     monkeypatch.setattr(launch, "_launches", {})
     monkeypatch.setattr(launch, "_warp_size", lambda like: target.warp_size)
+    # Where a profiler or a server sets this hook, Triton writes the kernel's constants as JSON.
+    monkeypatch.setattr(triton.knobs.runtime, "jit_post_compile_hook", lambda **details: None)
     axes, b = 0, source
     if not torch.is_tensor(source):
         axes = source._description.columns.coordinates

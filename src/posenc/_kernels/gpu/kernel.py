@@ -77,7 +77,7 @@ def _tile(
     for i in tl.static_range(tl.constexpr(form.heads)):
         xs += (x + _offsets(at, first_head + i, strides[0:3], form.align),)
         outs += (out + _offsets(at, first_head + i, strides[4:7], form.align),)
-        lives += (at[2] & (first_head + i < heads),)
+        lives += (tl.where(first_head + i < heads, at[2], False),)
     step, out_step = strides[3], strides[7]
     slot = _channels(block * form.block, form.block)
     if INTERLEAVED & form.operation:
@@ -192,7 +192,8 @@ def _phase(
 def _evaluate(phase: tl.tensor) -> tl.tuple:
     """cos and sin, from Taylor's series about the nearest quarter turn.
 
-    The device's own `sin` is not used, because its accuracy differs from one to the next.
+    At every phase the error is below 1.2e-7, whether or not multiply-adds are fused. The
+    device's own `sin` is not used, because its accuracy differs from one device to the next.
     """
     x = (phase << 2).to(tl.int32).to(tl.float32) * _RADIANS
     s = x * x

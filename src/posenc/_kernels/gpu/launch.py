@@ -2,9 +2,9 @@
 
 import itertools
 import math
+import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -15,10 +15,11 @@ from posenc._kernels.gpu.plan import FILL
 _THREADS, _VECTOR, _HEADS = 128, 16, 4
 _MAX_BLOCK = 128
 _MAX_LAUNCHES = 1024
+# Triton's interpreter keeps its state in globals.
+_triton = threading.Lock()
 
 
-@dataclass(frozen=True)
-class Form:
+class Form(NamedTuple):
     """What the kernel is compiled for. Nothing here changes with a sequence's length."""
 
     operation: int
@@ -48,10 +49,11 @@ class Launch:
                 return
             from posenc._kernels.gpu.kernel import apply
 
-            # Triton would spend longer on choosing the compiled kernel again than a GPU on a
-            # prompt. The interpreter has none.
             warps = _THREADS // _warp_size(b)
-            compiled = apply[self.grid](*arguments, num_warps=warps, enable_fp_fusion=True)
+            with _triton:
+                compiled = apply[self.grid](*arguments, num_warps=warps, enable_fp_fusion=True)
+            # To choose the compiled kernel again, Triton would take longer than a GPU takes to
+            # rotate a short prompt. The interpreter has none.
             self.compiled = compiled and compiled[self.grid]
 
 
