@@ -50,7 +50,8 @@ def contenders(length: int, device: str) -> Contenders:
     }
     if q.is_cuda:
         calls["posenc, array path"] = array_path
-    if find_spec("liger_kernel"):
+    # Triton's interpreter has no arithmetic in bfloat16, which Liger uses.
+    if q.is_cuda and find_spec("liger_kernel"):
         from liger_kernel.ops.rope import LigerRopeFunction
 
         calls["Liger"] = partial(LigerRopeFunction.apply, q.clone(), k.clone(), cos, sin)

@@ -32,12 +32,14 @@ def test_without_triton_there_is_one_warning_and_the_array_path(python):
 import math, sys, warnings
 sys.modules["triton"] = None
 import torch, posenc
+rope = posenc.RoPE(2)
+compiled = torch.compile(lambda x, start: rope(x, start=start), backend="eager", fullgraph=True)
 with warnings.catch_warnings(record=True) as caught:
     warnings.simplefilter("always")
-    for _ in range(2):
-        y = posenc.RoPE(2)(torch.tensor([[1.0, 0.0]]), start=10**15)
+    for call in (compiled, rope, rope):
+        y = call(torch.tensor([[1.0, 0.0]]), start=10**15)
         assert abs(y[0, 1].item() - math.sin(10**15)) < 2**-22
-print(*[warning.message for warning in caught], sep="\\n")
+print(*[warning.message for warning in caught if "posenc" in str(warning.message)], sep="\\n")
 """
     settings = {"POSENC_GPU_KERNEL": "triton", "TRITON_INTERPRET": "1"}
     (line,) = python(program, env=os.environ | settings).splitlines()

@@ -105,6 +105,16 @@ def test_packed_sequences_in_a_fused_projection_leave_the_next_head_alone(layout
     assert np.array_equal(e.as_float64(qkv)[:, 7:], wanted[:, 7:])
 
 
+@LAYOUTS
+def test_nothing_around_out_is_written(layout, device):
+    """No side of this x fills a tile."""
+    rope, x = RoPE(24, layout=layout), sample(3, 3, 5, 24, device=device)
+    memory, inside = torch.full((4, 5, 9, 40), 7.0, device=device), np.s_[:3, :3, :5, :24]
+    check(rope(x, out=memory[inside]), rotated(x, rope, range(5)))
+    memory[inside] = 7
+    assert (memory == 7).all()
+
+
 def test_one_token_of_several_sequences(device):
     """MLX's kernel rotated only the first."""
     rope, x = RoPE(16), sample(len(FAR), 3, 1, 16, device=device)
@@ -136,7 +146,7 @@ def test_there_is_no_table_to_run_past(device):
 def test_offsets_past_32_bits(axis, device):
     """Those of flash-attn and of Liger overflowed. Each stride here fits, but not twice it."""
     shape, strides = (3, 3, 3, 4), [36, 12, 4, 1]
-    strides[axis] = 2**30 + 64
+    strides[axis] = 2**30 + 65
     # The operating system gives memory only to the few pages that are touched.
     size = shape[axis] * strides[axis] - strides[axis] + 200
     x = torch.empty(size, dtype=torch.float16, device=device).as_strided(shape, strides)
