@@ -17,7 +17,7 @@ import numpy as np
 
 from posenc._arrays import Adapter, Array, Floats
 from posenc._plan import Description, plan_of
-from posenc._plan.columns import Columns, indices_of
+from posenc._plan.columns import indices_of
 from posenc._plan.precise import TURN, precision
 
 _MANTISSA = {"float64": 53, "float32": 24}
@@ -53,7 +53,7 @@ def constants(fields: tuple[Any, ...], work: str, kind: str, heads: bool) -> tup
     lowest digit's weight, minus the radix, and the gain unless it is 1. With `heads`, the matrix
     and the phase are [heads in turns | tails in radians].
     """
-    description = Description(Columns(*fields[0]), *fields[1:])
+    description = Description.from_fields(fields)
     limbs = plan_of(description).limbs()
     pair, is_cos, coordinate = indices_of(description.columns)
     turns = limbs[::-1].sum(0)

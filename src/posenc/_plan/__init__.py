@@ -32,6 +32,11 @@ class Description(NamedTuple):
     scale: float = 1.0
     offset: float = 0
 
+    @classmethod
+    def from_fields(cls, fields: tuple[Any, ...]) -> "Description":
+        """A description that a compiler has passed as plain tuples."""
+        return cls(Columns(*fields[0]), *fields[1:])
+
 
 class Plan(NamedTuple):
     """Each pair's frequency in turns is sign × an integer × 2^exponent. The last is zero."""

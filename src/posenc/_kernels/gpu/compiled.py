@@ -12,7 +12,6 @@ from posenc._kernels import array
 from posenc._kernels.array import Table
 from posenc._kernels.gpu import devices, plan
 from posenc._plan import Description
-from posenc._plan.columns import Columns
 
 # A graph names its plan by a digest. The words are put on the device while the graph is traced: as
 # a constant of the graph, Inductor would copy them in each call, and if the operator made them,
@@ -45,7 +44,7 @@ def _works_on(device: torch.device) -> bool:
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _name(fields: tuple[Any, ...], device: torch.device) -> str:
-    description, (words,) = Description(Columns(*fields[0]), *fields[1:]), plan.constants(fields)
+    description, (words,) = Description.from_fields(fields), plan.constants(fields)
     name = hashlib.sha256(repr(fields[0]).encode() + words.tobytes()).hexdigest()
     _plans.setdefault((name, device), (description, torch.tensor(words, device=device)))
     return name

@@ -6,7 +6,7 @@ import numpy as np
 
 from posenc._arrays import Array
 from posenc._plan import Description, Plan, plan_of
-from posenc._plan.columns import Columns, indices_of
+from posenc._plan.columns import indices_of
 
 # An operation that only this kernel has: it writes rows, and reads nothing of x.
 FILL = 8
@@ -21,7 +21,7 @@ def constants(fields: tuple[Any, ...]) -> tuple[Array]:
     phase at position zero; the coordinate that the column reads; and the gain's float32 bits.
     Every column is a sine, because a cosine starts a quarter turn on.
     """
-    description = Description(Columns(*fields[0]), *fields[1:])
+    description = Description.from_fields(fields)
     pair, is_cos, coordinate = indices_of(description.columns)
     origin = is_cos * np.uint32(_QUARTER_TURN)
     if description.offset:
