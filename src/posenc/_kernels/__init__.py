@@ -61,8 +61,9 @@ def apply(operation: int, axis: int, table: Table, xs: Any, outs: Any = None) ->
     for x in xs:
         if outs is None and adapter.is_on_cpu(x):
             check_fits(x.shape, x.dtype.itemsize)
-    if cpu.adapter_for(xs[0]):
-        source, a, b = table
+    source, a, b = table
+    # The C kernel would decline angles for each head only after x had been copied for it.
+    if cpu.adapter_for(xs[0]) and not (type(source) is int and a.ndim == 4):
         if type(source) is int:
             a, b = adapter_of(a).contiguous(a), adapter_of(b).contiguous(b)
         elif a is not None:
