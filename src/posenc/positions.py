@@ -7,7 +7,14 @@ import numpy as np
 
 from posenc import _checks
 from posenc._arrays import NUMPY, Adapter, Array, ArrayLike, Result, adapter_of, is_array
-from posenc._arrays.arguments import as_array, check_range, move_to, resolve_result
+from posenc._arrays.arguments import (
+    as_array,
+    as_array_for,
+    check_integers,
+    check_range,
+    move_to,
+    resolve_result,
+)
 from posenc._checks import check_fits
 from posenc._errors import InvalidTypeError, InvalidValueError
 
@@ -109,14 +116,8 @@ def _start(start: int) -> int:
 
 
 def _integers(name: str, value: Any, like: Array) -> Array:
-    if adapter_of(like).is_tracing() and adapter_of(value) is NUMPY:
-        # torch's compiler cannot look at the dtype of an ndarray.
-        value = adapter_of(like).from_numpy(np.asarray(value), like)
-    array = as_array(name, value)
-    dtype = adapter_of(array).dtype_name(array)
-    # An empty list becomes floats.
-    if not dtype.startswith(("int", "uint")) and 0 not in array.shape:
-        raise InvalidTypeError(f"{name} must be integers, got dtype {dtype}")
+    array = as_array_for(adapter_of(like), name, value, like)
+    check_integers(array, f"{name} must be integers")
     return array
 
 

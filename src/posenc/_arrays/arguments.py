@@ -113,12 +113,24 @@ def for_lookup(weights: Array) -> Array:
     return weights
 
 
+def as_array_for(adapter: Adapter, name: str, value: Any, like: Array) -> Array:
+    """`as_array`, but a tensor while torch compiles, as it cannot look at an ndarray's dtype."""
+    if adapter.is_tracing() and adapter_of(value) is NUMPY:
+        value = adapter.from_numpy(np.asarray(value), like)
+    return as_array(name, value)
+
+
+def check_integers(array: Array, requirement: str) -> None:
+    dtype = adapter_of(array).dtype_name(array)
+    # An empty list becomes an array of floats.
+    if not dtype.startswith(("int", "uint")) and 0 not in array.shape:
+        raise InvalidTypeError(f"{requirement}, got dtype {dtype}")
+
+
 def as_positions(
     adapter: Adapter, positions: Any, like: Array, coordinates: int = 0, name: str = "positions"
 ) -> Array:
-    if adapter.is_tracing() and adapter_of(positions) is NUMPY:
-        positions = adapter.from_numpy(np.asarray(positions), like)
-    positions = as_array(name, positions)
+    positions = as_array_for(adapter, name, positions, like)
     own = adapter_of(positions)
     dtype = own.dtype_name(positions)
     if dtype not in FLOATS and not dtype.startswith(("int", "uint")):

@@ -8,7 +8,7 @@ import numpy as np
 
 from posenc import _checks
 from posenc._arrays import FLOATS, Array, ArrayLike, Result, Same, adapter_of
-from posenc._arrays.arguments import as_array, for_lookup, replicate_for, widen
+from posenc._arrays.arguments import as_array, check_integers, for_lookup, replicate_for, widen
 from posenc._errors import InvalidTypeError, InvalidValueError
 from posenc.schemes import distances
 from posenc.schemes.base import Chart, Scheme
@@ -146,10 +146,7 @@ class T5Buckets(Scheme):
 
 
 def _check_integers(array: Array) -> None:
-    dtype = adapter_of(array).dtype_name(array)
-    # An empty list becomes an array of floats.
-    if "int" not in dtype and 0 not in array.shape:
-        raise InvalidTypeError(f"T5 buckets need integer distances, got dtype {dtype}")
+    check_integers(array, "T5 buckets need integer distances")
 
 
 def _buckets(num_buckets: int, max_distance: int, bidirectional: bool) -> tuple[Array]:
