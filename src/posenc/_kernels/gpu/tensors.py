@@ -49,6 +49,8 @@ def apply(
     angles = (a, b) if description is None else () if a is None else (a,)
     if len(xs) > 2 or not TORCH.are_unwatched((*xs, *angles, *(outs or ()))):
         return None
+    if outs and not checked and _is_any_frozen(outs):
+        return None
     if description is None:
         if a.ndim not in (2, 3) or a.shape[-1] != source or TORCH.needs_gradient(a, b):
             return None
@@ -86,16 +88,18 @@ def _backward(operation: int, dim: int, axis: int, table: Table, ys: Any) -> Any
     return apply(operation, dim, axis, table, ys, None, True)
 
 
+def _is_any_frozen(outs: Any) -> bool:
+    """A tensor that was made in inference mode cannot be written outside it."""
+    return not torch.is_inference_mode_enabled() and any(out.is_inference() for out in outs)
+
+
 def _is_well_formed(axis: Any, table: Table, xs: Any, outs: Any) -> bool:
-    """The checks that do not follow from the shapes, strides, dtypes and devices alone."""
+    """The checks of Python values, which do not follow from the tensors' shapes and strides."""
     source, positions, start = table
     if type(axis) is not int:
         return False
-    if outs is not None:
-        if type(outs) is not tuple or len(outs) != len(xs) or not TORCH.are_unwatched(outs):
-            return False
-        if not torch.is_inference_mode_enabled() and any(out.is_inference() for out in outs):
-            return False
+    if outs is not None and (type(outs) is not tuple or len(outs) != len(xs)):
+        return False
     if type(source) is int:
         return True
     # The kernel takes fewer than 2^31 tokens.
