@@ -9,7 +9,10 @@ from posenc._value import from_dict, to_dict
 from posenc.positions import grid_positions, positions_from_lengths, positions_from_mask
 from posenc.schemes.alibi import ALiBi
 from posenc.schemes.axes import Axes
+from posenc.schemes.clipped import ClippedDistances
+from posenc.schemes.grid import GridDistances
 from posenc.schemes.learned import Learned
+from posenc.schemes.log_buckets import LogBuckets
 from posenc.schemes.resize import resize_table
 from posenc.schemes.rope import RoPE
 from posenc.schemes.rope_layout import convert_layout
@@ -28,7 +31,10 @@ __version__ = "0.1.0"
 __all__ = [
     "ALiBi",
     "Axes",
+    "ClippedDistances",
+    "GridDistances",
     "Learned",
+    "LogBuckets",
     "PosencError",
     "RoPE",
     "Sinusoidal",

@@ -11,11 +11,12 @@ from posenc._arrays import FLOATS, Array, ArrayLike, Result, Same, adapter_of
 from posenc._arrays.arguments import as_array, check_integers, for_lookup, replicate_for, widen
 from posenc._errors import InvalidTypeError, InvalidValueError
 from posenc.schemes import distances
-from posenc.schemes.base import Chart, Scheme
+from posenc.schemes.base import Chart
+from posenc.schemes.relative import ByDistance
 
 
 @dataclass(frozen=True, repr=False)
-class T5Buckets(Scheme):
+class T5Buckets(ByDistance):
     """T5's relative bias: each bucket of distances has a learned bias (Raffel et al., 2019).
 
     Args:
@@ -115,6 +116,14 @@ class T5Buckets(Scheme):
             return weights[lookup[distance.clamp(-reach, reach) + reach], head]
 
         return distances.score_mod(of_distance, queries, keys, causal=causal)
+
+    @property
+    def _row_count(self) -> int:
+        return self.num_buckets
+
+    @property
+    def _limits(self) -> tuple[int, int]:
+        return -self.max_distance, self.max_distance
 
     def _lookup(self, like: Array) -> Array:
         arguments = (self.num_buckets, self.max_distance, self.bidirectional)
