@@ -6,7 +6,12 @@ from typing import TYPE_CHECKING, Any
 from posenc import presets, scaling
 from posenc._errors import PosencError
 from posenc._value import from_dict, to_dict
-from posenc.positions import grid_positions, positions_from_lengths, positions_from_mask
+from posenc.positions import (
+    grid_positions,
+    positions_from_lengths,
+    positions_from_mask,
+    positions_from_media,
+)
 from posenc.schemes.alibi import ALiBi
 from posenc.schemes.axes import Axes
 from posenc.schemes.clipped import ClippedDistances
@@ -46,6 +51,7 @@ __all__ = [
     "positional_encoding",
     "positions_from_lengths",
     "positions_from_mask",
+    "positions_from_media",
     "presets",
     "read_config",
     "resize_table",

@@ -1,24 +1,14 @@
-"""Positions as data: for padded batches, packed sequences and grids."""
+"""Positions for padded batches and packed sequences."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from posenc import _checks
 from posenc._arrays import NUMPY, Adapter, Array, ArrayLike, Result, adapter_of, is_array
-from posenc._arrays.arguments import (
-    as_array,
-    as_array_for,
-    check_integers,
-    check_range,
-    move_to,
-    resolve_result,
-)
+from posenc._arrays.arguments import as_array, as_array_for, check_integers, check_range, move_to
 from posenc._checks import check_fits
 from posenc._errors import InvalidTypeError, InvalidValueError
-
-__all__ = ["grid_positions", "positions_from_lengths", "positions_from_mask"]
 
 
 def positions_from_mask(mask: ArrayLike[Result], *, start: int = 0) -> Result:
@@ -38,14 +28,7 @@ def positions_from_mask(mask: ArrayLike[Result], *, start: int = 0) -> Result:
     adapter = adapter_of(flags)
     if flags.ndim == 0:
         raise InvalidValueError("mask is a scalar; it must have shape (length,) or (batch, length)")
-    if adapter.is_on_cpu(flags) and adapter.dtype_name(flags) != "bool":
-        stray = flags[(flags != 0) & (flags != 1)]
-        if len(stray):
-            raise InvalidValueError(
-                f"mask must hold 1 for tokens and 0 for padding, got {stray[0].item()}; for token "
-                "ids pass `ids != pad_id`, and for an additive mask pass `mask == 0`"
-            )
-    real = adapter.cast_index(flags != 0)
+    real = adapter.cast_index(real_tokens(flags))
     if real.itemsize < 8:
         _check_int32(start, -(2**31) <= start <= 2**31 - max(flags.shape[-1], 1))
     return (adapter.xp.cumsum(real, -1) - 1) * real + start  # type: ignore[no-any-return]
@@ -89,26 +72,17 @@ def positions_from_lengths(
     return _packed(adapter, sizes, firsts, total, like)  # type: ignore[no-any-return]
 
 
-def grid_positions(shape: Sequence[int], *, like: ArrayLike[Result] | None = None) -> Result:
-    """The coordinates of each cell of a grid, in row-major order, for a scheme with `axes`.
-
-    Args:
-        shape: The size of each axis, such as (rows, columns).
-        like: An array whose library and device the result gets. By default it is in NumPy.
-
-    Returns:
-        Integers of shape (cells, len(shape)).
-
-    >>> grid_positions((2, 3)).tolist()
-    [[0, 0], [0, 1], [0, 2], [1, 0], [1, 1], [1, 2]]
-    """
-    shape = _checks.grid_shape("shape", shape)
-    adapter, like, _ = resolve_result(like=like)
-    if not adapter.is_tracing():
-        check_fits((*shape, len(shape)), 8)
-    lines = [adapter.arange(0, size, like) for size in shape]
-    cells = adapter.xp.stack(adapter.xp.meshgrid(*lines, indexing="ij"), -1)
-    return cells.reshape((-1, len(shape)))  # type: ignore[no-any-return]
+def real_tokens(flags: Array) -> Array:
+    """A padding mask as booleans. Its values are checked where they can be read at no cost."""
+    adapter = adapter_of(flags)
+    if adapter.is_on_cpu(flags) and adapter.dtype_name(flags) != "bool":
+        stray = flags[(flags != 0) & (flags != 1)]
+        if len(stray):
+            raise InvalidValueError(
+                f"mask must hold 1 for tokens and 0 for padding, got {stray[0].item()}; for token "
+                "ids pass `ids != pad_id`, and for an additive mask pass `mask == 0`"
+            )
+    return flags != 0
 
 
 def _start(start: int) -> int:
