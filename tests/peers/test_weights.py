@@ -14,22 +14,24 @@ def noise(*shape):
     return torch.randn(shape, generator=generator, dtype=torch.float64)
 
 
-def interpolated(table, old, new, prefix, mode, align_corners):
+def interpolated(table, old, new, prefix, mode, align_corners, antialias=False):
     cells = table[:, prefix:].transpose(1, 2).unflatten(2, old)
-    if mode == "bicubic" and len(old) == 1:
-        cells, new = cells[..., None], (*new, 1)
-    elif mode == "linear":
-        mode = ["linear", "bilinear", "trilinear"][len(old) - 1]
-    cells = torch.nn.functional.interpolate(cells, new, mode=mode, align_corners=align_corners)
+    if (mode == "bicubic" or antialias) and len(old) == 1:
+        cells, new = cells[:, :, None], (1, *new)
+    if mode == "linear":
+        mode = ["linear", "bilinear", "trilinear"][len(new) - 1]
+    options = {"mode": mode, "align_corners": align_corners, "antialias": antialias}
+    cells = torch.nn.functional.interpolate(cells, new, **options)
     return torch.cat([table[:, :prefix], cells.flatten(2).transpose(1, 2)], 1)
 
 
 @pytest.mark.parametrize("align_corners", [False, True])
 @pytest.mark.parametrize(
-    ("old", "new", "mode"),
+    ("old", "new", "mode", "antialias"),
     [
         *(
-            (old, new, mode)
+            (old, new, mode, antialias)
+            for antialias in (False, True)
             for mode in ("linear", "bicubic")
             for old, new in [
                 ((8,), (21,)),
@@ -40,15 +42,16 @@ def interpolated(table, old, new, prefix, mode, align_corners):
                 ((7, 4), (3, 9)),
                 ((3, 5), (3, 8)),
                 ((37, 37), (39, 39)),
+                ((37, 37), (16, 3)),
             ]
         ),
-        ((2, 3, 4), (5, 2, 7), "linear"),
+        ((2, 3, 4), (5, 2, 7), "linear", False),
     ],
     ids=str,
 )
-def test_resize_table_and_its_gradient(old, new, mode, align_corners):
+def test_resize_table_and_its_gradient(old, new, mode, align_corners, antialias):
     table = noise(2, 2 + np.prod(old).item(), 5).requires_grad_()
-    options = {"prefix": 2, "mode": mode, "align_corners": align_corners}
+    options = {"prefix": 2, "mode": mode, "align_corners": align_corners, "antialias": antialias}
     ours, theirs = (
         posenc.resize_table(table, new, grid=old, **options),
         interpolated(table, old, new, **options),
@@ -64,6 +67,36 @@ def test_resize_table_in_each_library(library):
     ours = posenc.resize_table(library.array(table.numpy()), (3, 7), prefix=1)
     theirs = interpolated(table, (4, 4), (3, 7), 1, "bicubic", False)
     np.testing.assert_allclose(library.numpy(ours), theirs, atol=3e-6)
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch", "jax-jit", "mlx"], indirect=True)
+@pytest.mark.parametrize(("mode", "align_corners"), [("linear", True), ("bicubic", False)])
+def test_antialiasing_and_its_gradient_in_each_library(library, mode, align_corners):
+    options = {"prefix": 1, "mode": mode, "align_corners": align_corners, "antialias": True}
+    table, upstream = noise(1, 1 + 5 * 5, 3).requires_grad_(), noise(1, 1 + 3 * 7, 3)
+    theirs = interpolated(table, (5, 5), (3, 7), **options)
+    theirs.backward(upstream)
+    x, weights = (library.array(a.detach().float().numpy()) for a in (table, upstream))
+
+    def resize(x):
+        return posenc.resize_table(x, (3, 7), **options)
+
+    np.testing.assert_allclose(library.numpy(library.run(resize, x)), theirs.detach(), atol=3e-6)
+    if library.name != "numpy":
+        grad = torch.func.grad if library.name == "torch" else None
+        grad = grad or (library.mx if library.name == "mlx" else library.jax).grad
+        gradient = library.run(grad(lambda x: (resize(x) * weights).sum()), x)
+        np.testing.assert_allclose(library.numpy(gradient), table.grad, atol=3e-6)
+
+
+def test_antialiasing_to_one_column_is_that_to_one_row_transposed():
+    """torch's own result for one column has the same value in every row."""
+    table = noise(1, 6, 4, 3)
+    theirs = interpolated(
+        table.transpose(1, 2).flatten(1, 2), (4, 6), (1, 3), 0, "bicubic", False, True
+    )
+    ours = posenc.resize_table(table.flatten(1, 2), (3, 1), grid=(6, 4), antialias=True)
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -119,6 +152,7 @@ TABLE, ROPE = np.zeros((10, 2)), posenc.RoPE(4)
         (lambda: posenc.resize_table(TABLE, 0), "size must be at least 1"),
         (lambda: posenc.resize_table(TABLE, 4, prefix=10), "prefix must be at most 9"),
         (lambda: posenc.resize_table(TABLE, 4, mode="nearest"), "mode must be one of"),
+        (lambda: posenc.resize_table(TABLE, 4, antialias="no"), "antialias must be True or False"),
         (lambda: posenc.resize_table(TABLE, 10**13), "memory"),
         (lambda: posenc.resize_table(TABLE[0], 4), r"shape \(2,\)"),
         (lambda: posenc.resize_table(TABLE.astype(int), 4), "must hold floats"),

@@ -13,9 +13,6 @@ from posenc._arrays.arguments import as_array, working_dtype
 from posenc._checks import check_fits
 from posenc._errors import InvalidTypeError, InvalidValueError
 
-# The free parameter of Keys' cubic kernel, as torch and OpenCV set it.
-_CUBIC = -0.75
-
 
 def resize_table(
     table: Same | list[Any],
@@ -25,6 +22,7 @@ def resize_table(
     prefix: int = 0,
     mode: str | None = None,
     align_corners: bool = False,
+    antialias: bool = False,
 ) -> Same:
     """Interpolate a learned table to another length or grid.
 
@@ -34,7 +32,11 @@ def resize_table(
         grid: The shape that the table's grid has now. By default its sides are equal.
         prefix: Leading rows to keep as they are, such as a class token or RoBERTa's offset.
         mode: "linear" or "bicubic". By default, linear for a length and bicubic for a grid.
-        align_corners: Put the first and last new cells on the first and last old ones.
+        align_corners: Put the first and last new cells on the first and last old ones. With
+            `antialias` it sets only their spacing, and the corners do not meet, as in torch.
+        antialias: Widen the filter by the ratio of the sizes when shrinking, so that every old
+            cell counts. As in torch, it also selects another bicubic filter, so it changes an
+            enlarged table too. Use what the model was trained with.
 
     Returns:
         Shape (..., prefix + cells, dim). It equals torch's `interpolate`, and is differentiable.
@@ -59,6 +61,7 @@ def resize_table(
     mode = mode if mode is not None else "linear" if len(new) == 1 else "bicubic"
     cubic = _checks.choice("mode", mode, ("linear", "bicubic")) == "bicubic"
     align_corners = _checks.flag("align_corners", align_corners)
+    antialias = _checks.flag("antialias", antialias)
     *lead, _, dim = weights.shape
     if adapter.is_on_cpu(weights):
         check_fits((*lead, *new, dim), FLOATS[dtype])
@@ -67,10 +70,10 @@ def resize_table(
     cells = adapter.cast(weights[..., prefix:, :], work).reshape((*lead, *old, dim))
     for i, (before, after) in enumerate(zip(old, new, strict=True)):
         if before != after:
-            arguments = (before, after, cubic, align_corners, work)
+            arguments = (before, after, cubic, align_corners, antialias, work)
             index, weight = adapter.constants(_taps, arguments, weights)
             weight = weight.reshape((*weight.shape, *[1] * (len(new) - i)))
-            taps = range(4 if cubic else 2)
+            taps = range(index.shape[0])
             cells = sum(adapter.take(cells, index[t], len(lead) + i) * weight[t] for t in taps)
     rows = adapter.cast(cells.reshape((*lead, math.prod(new), dim)), dtype)
     return adapter.concat([weights[..., :prefix, :], rows], -2)  # type: ignore[no-any-return]
@@ -107,18 +110,29 @@ def _old_grid(grid: Sequence[int] | None, axes: int, rows: int, prefix: int) -> 
     return old
 
 
-def _taps(old: int, new: int, cubic: bool, align_corners: bool, dtype: str) -> tuple[Array, Array]:
+def _taps(
+    old: int, new: int, cubic: bool, align_corners: bool, antialias: bool, dtype: str
+) -> tuple[Array, Array]:
     """The old cells that each new one reads, and their weights: both of shape (taps, new)."""
     cells = np.arange(new)
-    if align_corners:
-        source = cells * (old - 1) / max(new - 1, 1)
+    span, steps = (old, new) if not align_corners else (old - 1, new - 1) if new > 1 else (0, 1)
+    if align_corners and not antialias:
+        source = cells * span / steps
     else:
-        source = (cells + 0.5) * old / new - 0.5
-    index = np.floor(source) + (np.arange(-1, 3) if cubic else np.arange(2))[:, None]
-    gap = np.abs(source - index)
-    if cubic:
-        near = ((_CUBIC + 2) * gap - (_CUBIC + 3)) * gap**2 + 1
-        weight = np.where(gap <= 1, near, _CUBIC * (gap - 1) * (gap - 2) ** 2)
-    else:
-        weight = 1 - gap
+        source = (cells + 0.5) * span / steps - 0.5
+    width = max(span / steps, 1) if antialias else 1
+    reach = math.ceil(width * (2 if cubic else 1))
+    index = np.floor(source) + np.arange(1 - reach, 1 + reach)[:, None]
+    gap = np.abs(source - index) / width
+    weight = _keys(gap, -0.5 if antialias else -0.75) if cubic else np.maximum(1 - gap, 0)
+    if antialias:
+        # Taps past an edge are dropped here, and otherwise read the cell at that edge.
+        weight = weight * ((index >= 0) & (index < old))
+        weight /= weight.sum(0)
     return np.clip(index, 0, old - 1).astype(np.int64), weight.astype(dtype)
+
+
+def _keys(gap: Array, slope: float) -> Array:
+    """Keys' cubic kernel. torch takes Pillow's `slope` when it antialiases, and else OpenCV's."""
+    near = ((slope + 2) * gap - (slope + 3)) * gap**2 + 1
+    return np.where(gap <= 1, near, slope * (gap - 1) * np.minimum(gap - 2, 0) ** 2)
