@@ -74,7 +74,13 @@ def mae(dim: int, **overrides: Any) -> Sinusoidal:
 
 
 def detr(dim: int, **overrides: Any) -> Sinusoidal:
-    """DETR. Positions are (row, column), counted from 1 and scaled so that the last is 2π."""
+    """DETR, which calls it on (row, column) as fractions of the image, with `scale=2π`.
+
+    `.table((5, 7))` alone is not what the model adds, because it counts whole cells from 0. The
+    model counts the valid pixels of each row and column from 1, and divides by their number. With
+    no padding, that is `detr(dim, scale=2 * math.pi)((grid_positions((5, 7)) + 1) / (5, 7))`. For
+    a padded batch, see docs/recipes.md.
+    """
     pairs = _share("detr", dim, 4)
     return _make(dim, overrides, axes=(pairs, pairs))
 

@@ -1,6 +1,7 @@
 """Each sinusoidal preset against the code that it is named for."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -110,14 +111,12 @@ def test_detr_without_normalising(dim):
     assert_matches(presets.detr(dim).table((3, 5), start=1), theirs, 5)
 
 
-def test_detr_normalised_over_a_mask():
-    mask = torch.ones(2, 4, 7, dtype=torch.bool)
-    mask[1, 3:] = mask[1, :, 5:] = False
+def test_detr_as_its_docstring_calls_it():
+    (call,) = re.findall(r"`(detr\(dim.*?)`", presets.detr.__doc__)
+    ours = eval(call, {**vars(posenc), "detr": presets.detr, "math": math, "dim": 32})
     module = modeling("detr").DetrSinePositionEmbedding(16, normalize=True)
-    theirs = module(torch.Size([2, 32, 4, 7]), "cpu", torch.float32, mask).permute(0, 2, 3, 1)
-    rows, columns = mask.cumsum(1), mask.cumsum(2)
-    shares = [rows / (rows[:, -1:] + 1e-6), columns / (columns[:, :, -1:] + 1e-6)]
-    assert_matches(presets.detr(32, scale=2 * math.pi)(torch.stack(shares, -1)), theirs, 7)
+    theirs = module(torch.Size([1, 32, 5, 7]), "cpu", torch.float32)[0].flatten(1).T
+    assert_matches(ours, theirs, 7)
 
 
 @pytest.mark.parametrize("dim", [16, 48, 128])

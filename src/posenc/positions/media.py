@@ -84,6 +84,8 @@ def positions_from_media(
             f"is_media has shape {kinds.shape}, but must be (batch, length); for one prompt, give "
             "a batch of one"
         )
+    if kinds.dtype != bool:
+        check_integers(kinds, "is_media must be booleans or integers")
     real = np.ones(kinds.shape, bool) if mask is None else real_tokens(_read("mask", mask))
     if real.shape != kinds.shape:
         raise InvalidValueError(
