@@ -102,7 +102,7 @@ def positions_from_media(
         if left := [grid for queue in queues.values() for grid in queue]:
             raise _MisfitError(f"no row of is_media has tokens left for {left[0].label}")
     except _MisfitError as misfit:
-        advice = _advice(np.count_nonzero(kinds[real]), needed, merge)
+        advice = _advice(int(np.count_nonzero(kinds[real])), needed, merge)
         raise InvalidValueError(f"{misfit}. {advice}") from None
     return move_to(adapter_of(is_media), positions, is_media)  # type: ignore[no-any-return]
 
@@ -187,10 +187,11 @@ def _place(row: int, kinds: Array, indices: Array, queues: _Queues) -> Array:
 
 def _take(name: str, runs: Array, queue: deque[_Grid]) -> list[_Grid]:
     """The grids that fill a run. `runs` has its length, and those of its kind later in the row."""
-    if queue and np.count_nonzero(runs[: queue[0].frames] == runs[0]) == queue[0].frames:
-        frame = queue[0]._replace(frames=1)
-        if frame.tokens == runs[0]:  # Each frame has its own run.
-            queue.extendleft([frame] * queue.popleft().frames)
+    if queue:
+        frames, frame = queue[0].frames, queue[0]._replace(frames=1)
+        if np.count_nonzero(runs[:frames] == frame.tokens) == frames:  # Each has its own run.
+            queue.popleft()
+            queue.extendleft([frame] * frames)
     taken, count = [], 0
     while count < runs[0] and queue:
         taken.append(queue.popleft())
@@ -211,16 +212,14 @@ def _cells(grid: _Grid) -> Array:
 
 def _advice(found: int, needed: int, merge: int) -> str:
     totals = f"The batch has {found:,} media tokens, and with merge={merge} grids makes {needed:,}"
-    patches = needed * merge**2
-    fitting = math.isqrt(patches // found) if found else 0
     if found == needed:
         return (
             f"{totals}; list the grids in order of appearance, or give a dict by the values of "
             "is_media, such as {1: image_grid_thw, 2: video_grid_thw}"
         )
-    if patches and fitting**2 * found == patches:
-        return f"{totals}; if the model's spatial_merge_size is {fitting}, pass merge={fitting}"
-    return (
-        f"{totals}; give one grid for each image and video, mark only their placeholder tokens, "
-        "and do not truncate the prompt"
-    )
+    advice = "give one grid for each image and video, mark only their tokens, and do not truncate"
+    patches = needed * merge**2
+    side = math.isqrt(patches // found) if found else 0
+    if side and side**2 * found == patches:
+        advice = f"pass merge={side} if that is the model's spatial_merge_size, or else {advice}"
+    return f"{totals}; {advice}"
