@@ -21,6 +21,10 @@ SCHEMES = [
     RoPE(8, scaling=scaling.DynamicNTK(2, original_length=8)).for_length(20),
     ALiBi(6, max_bias=16),
     T5Buckets(16, 64, bidirectional=False),
+    posenc.ClippedDistances(64, 8),
+    posenc.LogBuckets(256, 512),
+    posenc.GridDistances([7]),
+    posenc.GridDistances(np.array([3, 5]), prefix=1),
     Learned(514, 8, offset=2),
 ]
 

@@ -143,6 +143,9 @@ class Mlx(Adapter):
         # mx.grad refuses an index that was computed from what it follows.
         return mx.take(array, mx.stop_gradient(index), axis)
 
+    def take_pairs(self, lines: Array, index: Array) -> Array:
+        return super().take_pairs(lines, mx.stop_gradient(index))
+
     def where(self, condition: Array, value: float, array: Array) -> Array:
         return mx.where(condition, self.cast(np.array(value, "f"), self.dtype_name(array)), array)
 

@@ -62,6 +62,10 @@ class Adapter:
         """Whether a compiler is recording, so that sizes may be symbolic."""
         return False
 
+    def is_exporting(self) -> bool:
+        """Whether the graph being recorded must serve every size, as it is not recorded again."""
+        return False
+
     def exports_float32(self) -> bool:
         """Whether a graph is being exported that must have no float64 and no bitwise operation."""
         return False
@@ -213,6 +217,14 @@ class Adapter:
 
     def take(self, array: Array, index: Array, axis: int) -> Array:
         return self.xp.take(array, index, axis=axis)
+
+    def take_pairs(self, lines: Array, index: Array) -> Array:
+        """result[batch, head, i, j] = lines[batch, head, index[batch, i, j]]; a batch may be 1."""
+        batch, rows, columns = index.shape
+        if batch == 1:
+            return self.take(lines, index[0], 2)
+        values = self.xp.take_along_axis(lines, index.reshape(batch, 1, rows * columns), 2)
+        return values.reshape(*values.shape[:2], rows, columns)
 
     def rows_from(self, table: Array, first: int, count: int) -> Array:
         return table[first : first + count]

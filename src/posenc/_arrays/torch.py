@@ -132,6 +132,13 @@ class Torch(Adapter):
     def is_tracing(self) -> bool:
         return torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore
 
+    def is_exporting(self) -> bool:
+        if not torch.compiler.is_compiling():
+            return bool(torch.jit.is_tracing())  # type: ignore
+        from posenc._arrays.torch_tracing import is_exporting
+
+        return bool(is_exporting())
+
     def specialize(self, canonical: Callable[[int], int], length: int) -> int | None:
         if not torch.compiler.is_compiling():
             return canonical(length) if isinstance(length, int) else None
@@ -299,6 +306,17 @@ class Torch(Adapter):
             # As a subscript, it would be read back to the host.
             return array.index_select(axis, index[None]).squeeze(axis)
         return array[(slice(None),) * (axis % array.ndim) + (index,)]
+
+    def take_pairs(self, lines: Array, index: Array) -> Array:
+        (batch, heads, length), (_, rows, columns) = lines.shape, index.shape
+        if index.shape[0] == 1 and self.needs_gradient(lines) and not self.is_tracing():
+            # `gather` has more threads, but it would keep `lines` for the backward pass.
+            values = lines.reshape(batch * heads, length).index_select(1, index.reshape(-1))
+        else:
+            batch = batch if index.shape[0] == 1 else index.shape[0]
+            index = index.flatten(1)[:, None].expand(batch, heads, -1)
+            values = lines.expand(batch, -1, -1).gather(2, index)
+        return values.reshape(batch, heads, rows, columns)
 
     def where(self, condition: Array, value: float, array: Array) -> Array:
         return array.masked_fill(condition, value)

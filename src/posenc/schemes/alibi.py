@@ -65,7 +65,8 @@ class ALiBi(Scheme):
         Args:
             queries, keys: Positions of shape (length,) or (batch, length), or counts of
                 consecutive ones. Fewer queries than keys are the last ones, as in cached decoding.
-                By default the keys are the queries.
+                By default the keys are the queries. The coordinates from `grid_positions` would
+                be read as a batch; the bias for a grid is `GridDistances`.
             causal: Give −inf to keys at later positions. All else is finite, even in float16.
             dtype: The dtype of the result. By default it is that of `like`, or else float32.
             like: An array whose library and device the result gets, in place of the positions' own.
@@ -107,13 +108,13 @@ class ALiBi(Scheme):
         lower = _lower_power(self.num_heads)
         step = self.max_bias / lower
 
-        def of_distance(score: Any, head: Any, distance: Any) -> Any:
+        def of_pair(score: Any, head: Any, query: Any, key: Any) -> Any:
             # The slope is computed from the head's index, so nothing has to be on the device.
             index = head.double() if score.dtype.itemsize == 8 else head.float()
             rank = (index + 1).where(head < lower, index - lower + 0.5)
-            return -(rank * -step).exp2() * distance.abs().to(index.dtype)
+            return -(rank * -step).exp2() * (key - query).abs().to(index.dtype)
 
-        return distances.score_mod(of_distance, queries, keys, causal=causal)
+        return distances.score_mod(of_pair, queries, keys, causal=causal)
 
     def _chart(self) -> Chart:
         return Chart("slopes", self.slopes.tolist(), {"num_heads": self.num_heads})

@@ -19,7 +19,7 @@ LAYOUTS: tuple[Layout, ...] = ("interleaved", "half")
 class Chart(NamedTuple):
     """The numbers that picture a scheme, and the settings to list beside them."""
 
-    kind: Literal["wavelengths", "slopes", "buckets", "table"]
+    kind: Literal["wavelengths", "slopes", "buckets", "rows", "grid", "table"]
     values: list[float]
     settings: dict[str, Any]
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from posenc import _checks
-from posenc.schemes.relative import ByDistance
+from posenc.schemes.base import Chart
+from posenc.schemes.by_distance import ByDistance
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,15 +28,19 @@ class ClippedDistances(ByDistance):
 
     def __post_init__(self) -> None:
         left = _checks.integer("left", self.left, 0, _checks.MAX_WIDTH)
-        self._set(left=left, right=_checks.integer("right", self.right, 0, _checks.MAX_WIDTH))
+        right = _checks.integer("right", self.right, 0, _checks.MAX_WIDTH)
+        self._set(left=left, right=right, _limits=(-left, right))
 
     @property
     def _row_count(self) -> int:
         return self.left + self.right + 1
 
-    @property
-    def _limits(self) -> tuple[int, int]:
-        return -self.left, self.right
+    def _size_advice(self, rows: int) -> str:
+        return f"distance 0 has a row too, so a table of {rows} rows has left + right = {rows - 1}"
+
+    def _chart(self) -> Chart:
+        settings = {"size": self._row_count, "left": self.left, "right": self.right}
+        return Chart("rows", self._line(), settings)
 
     def _facts(self) -> dict[str, str]:
         return {

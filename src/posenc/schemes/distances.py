@@ -1,5 +1,8 @@
 """What the attention biases share: the distance from each query to each key."""
 
+import math
+import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +21,8 @@ OfDistance = Callable[[Array], Array]
 
 # On the CPU, a bias is computed this many values at a time.
 _CHUNK = 2**17
+# A warning names the first caller outside these modules.
+_CALL_PATH = ("posenc.", "torch.nn.modules.")
 
 
 def dense_bias(
@@ -32,7 +37,7 @@ def dense_bias(
     """A bias of shape (batch or 1, heads, queries, keys). It is constant beyond ±`reach`."""
     adapter = adapter_of(like)
     is_on_cpu = like is None or adapter.is_on_cpu(like)
-    counts = _counts(queries, keys)
+    counts = counts_of(queries, keys)
     if counts is not None and adapter.has_windows(like):
         if is_on_cpu:
             check_fits((1, heads, *counts), FLOATS[dtype])
@@ -40,7 +45,7 @@ def dense_bias(
         if result is not None:
             return result
 
-    queries, keys = _as_rows(adapter, queries, keys, like)
+    queries, keys = as_rows(adapter, queries, keys, like)
     shape = (max(queries.shape[0], keys.shape[0]), heads, queries.shape[1], keys.shape[1])
     own = adapter_of(keys)
     if is_on_cpu:
@@ -112,15 +117,15 @@ def hide_future(adapter: Adapter, distance: Array, bias: Array) -> Array:
 
 
 def score_mod(
-    of_distance: Callable[[Any, Any, Any], Any], queries: Any, keys: Any, *, causal: bool
+    of_pair: Callable[[Any, Any, Any, Any], Any], queries: Any, keys: Any, *, causal: bool
 ) -> ScoreMod:
-    """A FlexAttention function that adds `of_distance(score, head, key − query)`."""
+    """A FlexAttention function that adds `of_pair(score, head, query, key)`, of positions."""
     causal = _checks.flag("causal", causal)
     lead, table = 0, None
     host_lead: Array = None
     if queries is None and keys is not None:
         raise InvalidValueError("keys was given without queries; pass both, to line them up")
-    counts = _counts(queries, keys)
+    counts = counts_of(queries, keys)
     if counts is not None:
         lead = max(counts[1] - counts[0], 0)
         host_lead = symbol_as_tensor(lead)
@@ -135,26 +140,25 @@ def score_mod(
         # removes a plain copy, so the rows are gathered.
         table = [
             adapter.materialize(adapter.take(rows, adapter.arange(0, rows.shape[1], rows), 1))
-            for rows in _as_rows(adapter, queries, keys, like)
+            for rows in as_rows(adapter, queries, keys, like)
         ]
 
     def modify(score: Any, batch: Any, head: Any, query: Any, key: Any) -> Any:
         if table is None:
             # The CPU's kernel cannot take an expression of symbolic sizes, except in a tensor.
             in_tensor = host_lead is not None and score.is_cpu
-            distance = key - query - (host_lead[0] if in_tensor else lead)
+            query = query + (host_lead[0] if in_tensor else lead)
         else:
             at_query, at_key = table
             query = at_query[batch, query] if len(at_query) > 1 else at_query[0][query]
             key = at_key[batch, key] if len(at_key) > 1 else at_key[0][key]
-            distance = key - query
-        score = score + of_distance(score, head, distance)
-        return score.masked_fill(distance > 0, -float("inf")) if causal else score
+        score = score + of_pair(score, head, query, key)
+        return score.masked_fill(key > query, -float("inf")) if causal else score
 
     return modify
 
 
-def _counts(queries: Any, keys: Any) -> tuple[int, int] | None:
+def counts_of(queries: Any, keys: Any) -> tuple[int, int] | None:
     """The numbers of queries and of keys, if neither is given as positions."""
     keys = queries if keys is None else keys
     if not _checks.is_integer(queries) or not _checks.is_integer(keys):
@@ -174,7 +178,7 @@ def _narrowed(adapter: Adapter, distance: Array, dtype: str, like: Array) -> Arr
     return adapter.from_numpy(distance, like)
 
 
-def _as_rows(adapter: Adapter, queries: Any, keys: Any, like: Array) -> tuple[Array, Array]:
+def as_rows(adapter: Adapter, queries: Any, keys: Any, like: Array) -> tuple[Array, Array]:
     """Positions of shape (batch or 1, length). Queries given as a count are the last keys."""
     if keys is None:
         rows = _positions(adapter, "queries", queries, like)
@@ -205,12 +209,41 @@ def _positions(adapter: Adapter, name: str, positions: Any, like: Array) -> Arra
         if like is None or adapter.is_on_cpu(like):
             check_fits((count,), 8)
         return adapter.arange(0, count, like)[None]
-    positions = as_positions(adapter, positions, like, name=name)
+    if positions is None:
+        raise InvalidTypeError(
+            f"{name} is None; give a count or positions, as only GridDistances knows its tokens"
+        )
+    given, positions = positions, as_positions(adapter, positions, like, name=name)
     if positions.ndim not in (1, 2):
         raise InvalidValueError(
             f"{name} has shape {tuple(positions.shape)}; give a count, or positions of shape "
             "(length,) or (batch, length)"
         )
     check_range(positions)
+    if positions.ndim == 2 and not adapter.is_tracing() and 2 <= positions.shape[1] <= 4:
+        _warn_of_a_grid(name, given)
     positions = widen(positions)
     return positions[None] if positions.ndim == 1 else positions
+
+
+def _warn_of_a_grid(name: str, positions: Any) -> None:
+    """Warn if the rows are every point of a grid, once each, as those of no real batch are."""
+    own = adapter_of(positions)
+    if len(positions) < 4 or not own.is_on_cpu(positions):
+        return
+    points = own.to_numpy(positions)
+    if points.dtype.kind not in "iu" or points.min() != 0:
+        return
+    shape = tuple(last + 1 for last in points.max(0).tolist())
+    is_full = math.prod(shape) == len(points) > max(shape)
+    if not is_full or len(np.unique(points, axis=0)) < len(points):
+        return
+    level = 1
+    while sys._getframe(level - 1).f_globals.get("__name__", "").startswith(_CALL_PATH):
+        level += 1
+    warnings.warn(
+        f"{name} holds the coordinates of a grid of shape {shape}, but it is read as a batch of "
+        f"{len(points)} sequences of {len(shape)} tokens. For a learned bias on a grid, use "
+        f"posenc.GridDistances({shape}), and leave out queries and keys",
+        stacklevel=level,
+    )

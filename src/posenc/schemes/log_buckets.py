@@ -8,7 +8,8 @@ import numpy as np
 from posenc import _checks
 from posenc._arrays import Array, adapter_of
 from posenc._errors import InvalidValueError
-from posenc.schemes.relative import ByDistance
+from posenc.schemes.base import Chart
+from posenc.schemes.by_distance import ByDistance
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,19 +45,21 @@ class LogBuckets(ByDistance):
                 f"num_buckets is {buckets}, which is odd, so with max_distance={farthest} the last "
                 f"bucket would start about {reach:,} positions away; use an even number"
             )
-        self._set(num_buckets=buckets, max_distance=farthest)
+        self._set(num_buckets=buckets, max_distance=farthest, _limits=(-reach, reach))
 
     @property
     def _row_count(self) -> int:
         return 2 * self.num_buckets
 
-    @property
-    def _limits(self) -> tuple[int, int]:
-        reach = _reach(self.num_buckets, self.max_distance)
-        return -reach, reach
-
     def _lookup(self, like: Array) -> Array:
-        return adapter_of(like).constants(_rows, (self.num_buckets, self.max_distance), like)[0]
+        return adapter_of(like).constants(_buckets, (self.num_buckets, self.max_distance), like)[0]
+
+    def _size_advice(self, rows: int) -> str:
+        return "each direction has num_buckets rows, so num_buckets is half of the table's rows"
+
+    def _chart(self) -> Chart:
+        settings = {"num_buckets": self.num_buckets, "max_distance": self.max_distance}
+        return Chart("rows", self._line(), {"size": self._row_count, **settings})
 
     def _facts(self) -> dict[str, str]:
         return {
@@ -70,12 +73,12 @@ class LogBuckets(ByDistance):
 def _reach(num_buckets: int, max_distance: int) -> int:
     """A distance from which on the rows are the first and the last."""
     exact = num_buckets // 2
-    edge = exact * ((max_distance - 1) / exact) ** ((num_buckets - 1 - exact) / (exact - 1))
+    edge: float = exact * ((max_distance - 1) / exact) ** ((num_buckets - 1 - exact) / (exact - 1))
     # Rounding to float32 moves the edge by a few parts in a million.
     return math.floor(edge * (1 + 2**-16)) + 1
 
 
-def _rows(num_buckets: int, max_distance: int) -> tuple[Array]:
+def _buckets(num_buckets: int, max_distance: int) -> tuple[Array]:
     """The row of each key − query within the reach."""
     exact, reach = num_buckets // 2, _reach(num_buckets, max_distance)
     signed = np.arange(-reach, reach + 1, dtype=np.int64)

@@ -9,6 +9,7 @@ from posenc._checks import check_fits
 from posenc._errors import InvalidTypeError
 from posenc.schemes.distances import ScoreMod
 from posenc.schemes.learned import Learned
+from posenc.schemes.relative import Relative
 from posenc.schemes.t5 import T5Buckets
 from posenc.torch.sinusoidal import dropout_rate
 
@@ -87,37 +88,46 @@ class LearnedPositions(torch.nn.Module):
 
 
 class RelativeBias(torch.nn.Module):
-    """T5's trained attention bias, with a `weight` of shape (num_buckets, num_heads).
+    """A trained attention bias, with a `weight` of shape (rows, num_heads).
 
     Args:
         num_heads: The number of attention heads.
-        scheme: The buckets. By default they are those of T5's encoder.
+        scheme: A `T5Buckets`, `ClippedDistances` or `LogBuckets` for a sequence, or a
+            `GridDistances` for an image. By default it is the buckets of T5's encoder.
 
     >>> RelativeBias(8)(5).shape
     torch.Size([1, 8, 5, 5])
+    >>> from posenc import GridDistances
+    >>> RelativeBias(3, GridDistances((7, 7)))().shape
+    torch.Size([1, 3, 49, 49])
     """
 
-    def __init__(self, num_heads: int, scheme: T5Buckets | None = None) -> None:
+    def __init__(self, num_heads: int, scheme: Relative | None = None) -> None:
         super().__init__()
-        if scheme is not None and not isinstance(scheme, T5Buckets):
+        if scheme is not None and not isinstance(scheme, Relative):
             raise InvalidTypeError(
-                f"scheme must be a T5Buckets, got {_checks.show(scheme)}; "
-                "ALiBi has no weights and needs no module"
+                "scheme must be a T5Buckets, ClippedDistances, LogBuckets or GridDistances, got "
+                f"{_checks.show(scheme)}; ALiBi has no weights and needs no module"
             )
         self.scheme = scheme or T5Buckets()
         self.num_heads = _checks.width("num_heads", num_heads)
-        self.weight = torch.nn.Parameter(torch.empty(self.scheme.num_buckets, self.num_heads))
+        check_fits((self.scheme._row_count, self.num_heads), 4)
+        self.weight = torch.nn.Parameter(torch.empty(self.scheme._row_count, self.num_heads))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Draw `weight` again, from a normal distribution with a standard deviation of 0.02."""
         torch.nn.init.normal_(self.weight, std=_INITIAL_STD)
 
-    def forward(self, queries: Any, keys: Any = None, *, causal: bool = False) -> torch.Tensor:
+    def forward(
+        self, queries: Any = None, keys: Any = None, *, causal: bool = False
+    ) -> torch.Tensor:
         """The bias to add to attention scores.
 
         Args:
-            queries, keys, causal: As in `ALiBi.bias`.
+            queries, keys, causal: As in `ALiBi.bias`. Positions of shape (n, 2) are a batch of n
+                sequences, and never coordinates. For a grid, build the module with a
+                `GridDistances`, for which the queries default to all its tokens.
 
         Returns:
             Shape (batch or 1, heads, queries, keys).
