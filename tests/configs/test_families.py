@@ -5,7 +5,7 @@ from pathlib import Path
 
 from posenc.checkpoints.configs import families
 
-FOLDER = Path(families.__file__).parents[1]
+FOLDER = Path(families.__file__).parents[2]
 ALL = [families.find(name, part) for part in ("families", "gguf") for name in families.names(part)]
 
 
@@ -15,7 +15,7 @@ def test_every_part_is_a_family():
 
 def test_the_table_and_the_readers_agree_on_what_a_family_may_read():
     code = "".join(file.read_text("utf-8") for file in FOLDER.rglob("*.py"))
-    table = "".join(file.read_text("utf-8") for file in FOLDER.glob("*/*.toml"))
+    table = "".join(file.read_text("utf-8") for file in FOLDER.rglob("*.toml"))
     listed = set(re.findall(r"\w+", "".join(re.findall(r"reads = \[(.*?)\]", table, re.DOTALL))))
     asked = set(re.findall(r'\.uses\("(\w+)"\)', code))
     assert listed and asked

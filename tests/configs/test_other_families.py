@@ -4,11 +4,9 @@ import sys
 
 import numpy as np
 import pytest
-from configs.hollow import build, torch, transformers
-from hf.shrunk import model_classes
+from configs.hollow import torch, transformers
 
 from posenc import ALiBi, Learned, RoPE, Sinusoidal, read_config
-from posenc.checkpoints.configs import families
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -20,30 +18,6 @@ TABLES = (
     "position_embedding",
     "position_embeds_layer",
 )
-
-
-def learned_families():
-    named = (name for name in families.names() if name in transformers.CONFIG_MAPPING)
-    rows = {family.name: family for family in map(families.find, named)}
-    return [name for name, row in rows.items() if row.kind in ("learned", "patches") and row.tested]
-
-
-def tables_of(model):
-    weights = model.state_dict().items()
-    return [w for name, w in weights if name.removesuffix(".weight").endswith(TABLES)]
-
-
-@pytest.mark.parametrize("name", learned_families())
-def test_a_learned_table_has_the_shape_of_the_weights(name):
-    config = transformers.CONFIG_MAPPING[name]()
-    shapes = {
-        tuple(table.shape[-2:]) for table in tables_of(build(model_classes(config)[0], config))
-    }
-    whole, bare = read_config(config), read_config({"model_type": config.model_type})
-    scheme = whole.only()
-    assert (bare.only(), bare.layers) == (scheme, whole.layers)
-    # A verified reading leaves no table out.
-    assert (scheme.size, scheme.dim) in shapes and (len(shapes) == 1 or not whole.verified)
 
 
 def small(name, **settings):

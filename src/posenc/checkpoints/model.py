@@ -33,7 +33,8 @@ class ModelPositions:
         model_type: The model family that the source names, or None.
         schemes: The model's schemes by name. A name is "main", a layer type such as
             "sliding_attention", or a part of the model such as "encoder" or "vision". It is empty
-            if the model has no positional encoding, or one that posenc does not understand.
+            if the model has no positional encoding, only `mechanisms`, or one that posenc does not
+            understand.
         layers: For each layer of the text model, the name of its scheme, or None if it has none. An
             encoder's layers come before a decoder's. A table that is added to the input is listed
             for every layer.
@@ -47,6 +48,8 @@ class ModelPositions:
         unused_keys: The dotted path of each key that seems to be about positions but was not used.
         softmax_factor: The factor by which the text model's RoPE scaling multiplies its softmax
             scale, as in DeepSeek with YaRN. It is 1 for most models.
+        mechanisms: The names of the model's ways of telling position that are not schemes, such as
+            "convolution", or "audio.convolution" in a part. `notes` says what each one does.
     """
 
     # Pickles from earlier releases lack the later fields, so each of those has a class-level
@@ -77,6 +80,9 @@ class ModelPositions:
     _traits: frozenset[tuple[bool, str]] = field(default=frozenset(), repr=False)
     # The path and the JSON value of each key that may affect positions.
     _keys: frozenset[tuple[str, str]] = field(default=frozenset(), repr=False, compare=False)
+    mechanisms: tuple[str, ...] = ()
+    # The schemes that the text model applies beside its main one, such as LayoutLM's for boxes.
+    _further: frozenset[AnyScheme] = field(default=frozenset(), repr=False)
 
     def _doubts(self) -> tuple[str, ...]:
         """One sentence for each reason that `verified` is False."""
@@ -94,21 +100,27 @@ class ModelPositions:
 
         Returns:
             The scheme of every layer that has one. Other parts, such as a vision tower, are
-            ignored.
+            ignored, and so is a further table or bias beside that scheme, as for LayoutLM's boxes.
 
         Raises:
             PosencError: If the text model has no scheme, has several different ones, or is not
                 understood. The message lists the schemes.
         """
         own = self._own()
-        if self.understood and len(set(own.values())) == 1:
-            return next(iter(own.values()))
+        main = set(own.values()) - self._further
+        if self.understood and len(main) == 1:
+            return main.pop()
         model = f"this {self.model_type} model" if self.model_type else "this model"
         if not self.understood:
             reason = self._obstacle or "; ".join(self.notes)
             raise InvalidValueError(f"the positions of {model} are not understood: {reason}")
         if not self.schemes:
-            raise InvalidValueError(f"{model} has no positional encoding, so it has no scheme")
+            has = (
+                f"only {', '.join(self.mechanisms)}"
+                if self.mechanisms
+                else "no positional encoding"
+            )
+            raise InvalidValueError(f"{model} has {has}, so it has no scheme")
         listed = "; ".join(f"{name!r}: {s}" for name, s in (own or self.schemes).items())
         count = f"{len(own)} schemes" if own else "no scheme in a text model, only in other parts"
         raise InvalidValueError(f"{model} has {count} ({listed}); choose one from .schemes")

@@ -1,11 +1,13 @@
 """Reading the schemes of a config's layers, for each kind of positional encoding."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from posenc import _checks, presets
 from posenc.checkpoints.configs.dialects import with_scaling
-from posenc.checkpoints.configs.layer_types import layer_count
+from posenc.checkpoints.configs.families import describe_mechanism
+from posenc.checkpoints.configs.formulas import evaluate, holding
+from posenc.checkpoints.configs.layer_types import MAX_LAYERS, layer_count
 from posenc.checkpoints.configs.rope_layers import read_rotary_stack
 from posenc.checkpoints.configs.rope_scaling import LENGTH
 from posenc.checkpoints.configs.settings import Settings
@@ -36,12 +38,37 @@ def read_stacks(settings: Settings) -> Stack:
         settings.record.keys_known = False
         return _not_understood(settings, str(family.note))
     note_family(settings)
-    if not family.stacks:
-        return _read_stack(settings)
-    whole = Stack()
+    whole = Stack() if family.stacks else _read_stack(settings)
     for name in built_stacks(settings):
         whole += named_after(name, _read_stack(settings.of(family.changed(family.stacks[name]))))
-    return whole
+    return with_formulas(settings, whole)
+
+
+def with_formulas(settings: Settings, main: Stack) -> Stack:
+    """Add the schemes and mechanisms that the family's row states to those that its kind gives."""
+    family, stack = settings.family, Stack()
+    for name, formula in family.schemes.items():
+        value = evaluate(settings, formula)
+        stages = list(enumerate(value if isinstance(value, list) else [value]))
+        stages = [(i, scheme) for i, scheme in stages if scheme]
+        are_alike = len({scheme for _, scheme in stages}) == 1
+        for i, scheme in stages:
+            stack.add(name if are_alike else f"{name}_{i}", scheme, None)
+    if family.kind == "formulas":
+        first = next(iter(stack.schemes), None)
+        count = _checks.integer("the layers", evaluate(settings, family.layers), 0, MAX_LAYERS)
+        stack.layers = [first] * count
+        if length := evaluate(settings, family.length):
+            stack.length = _checks.integer("the length", length, 1, _checks.MAX_POSITION)
+        if first:
+            stack.lengths[first] = (stack.length or stack.schemes[first]._max_length, None)
+    mains = {*main.schemes.values(), stack.schemes.get(MAIN)} - {None}
+    if mains and not settings.record.in_tower:
+        settings.record.further |= set(stack.schemes.values()) - mains
+    stack.mechanisms = holding(settings, family.mechanisms)
+    for name in stack.mechanisms:
+        settings.note_trait(describe_mechanism(name))
+    return main + stack
 
 
 def single_stack(settings: Settings) -> str | None:
@@ -61,11 +88,14 @@ def note_family(settings: Settings) -> None:
     family = settings.family
     if family.note:
         settings.note(f"{family.name} {family.note}")
-    if family.trait:
-        settings.note_trait(family.trait)
-    if family.unsupported:
+    for key in family.inert:
+        if (found := settings.stated(key)) and isinstance(found[1], Mapping):
+            settings.record.use_all(f"{found[0]}.", found[1])
+    for trait in holding(settings, family.trait):
+        settings.note_trait(trait)
+    for use in holding(settings, family.unsupported):
         settings.record.keys_known = False
-        settings.note_not_understood(f"{family.name} {family.unsupported}")
+        settings.note_not_understood(f"{family.name} {use}")
     if not family.tested and "family" not in settings.record.assumed:
         settings.mark_unverified(
             f"the rule for {family.name} is not tested against the code that runs it"
@@ -93,6 +123,8 @@ def apply_switch(settings: Settings) -> Settings:
 
 def _read_stack(settings: Settings) -> Stack:
     kind = settings.family.kind
+    if kind == "formulas":
+        return Stack()
     if kind == "rope":
         return read_rotary_stack(with_scaling(settings))
     if kind == "learned" and settings.has(LENGTH) and settings.integer(LENGTH) is None:

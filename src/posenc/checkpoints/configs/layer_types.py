@@ -100,7 +100,7 @@ def _type_name(path: str, value: object) -> str:
 
 
 def from_pattern(settings: Settings, count: int) -> list[str]:
-    """The types of `count` layers, from the family's `pattern` in families.toml."""
+    """The types of `count` layers, from the family's `pattern`."""
     pattern = settings.family.pattern
     cycle = [_LETTERS[letter] for letter in pattern.get("cycle", "F")]
     if "marks" in pattern and (marks := settings.numbers(pattern["marks"]["key"])):

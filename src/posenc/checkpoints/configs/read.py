@@ -1,7 +1,7 @@
 """Reading how a model encodes positions from its config."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from posenc import _checks
@@ -20,6 +20,7 @@ from posenc.checkpoints.configs.kinds import (
     note_family,
     read_stacks,
     single_stack,
+    with_formulas,
 )
 from posenc.checkpoints.configs.load import load_config
 from posenc.checkpoints.configs.record import Record
@@ -76,7 +77,7 @@ def _read(settings: Settings, expected: str | None) -> tuple[Stack, Stack, Setti
 
     text_key = None
     if family is None or family.kind == "parts":
-        text_key = next((key for key in _TEXT_PARTS if key in parts), None)
+        text_key = next((key for key in _text_keys(family) if key in parts), None)
         if {"encoder", "decoder"} <= parts.keys() and single_stack(settings) == "encoder":
             prefix, unbuilt = parts.pop("decoder").scopes[0]
             settings.record.use_all(prefix, unbuilt)
@@ -85,6 +86,9 @@ def _read(settings: Settings, expected: str | None) -> tuple[Stack, Stack, Setti
         note_family(settings.of(family))
     if text_key:
         text, others, own = _read_text_part(settings, family, parts.pop(text_key), text_key)
+        if family:
+            with _outside_text_model(settings.record):
+                others += with_formulas(settings.of(family), Stack())
     else:
         if family and family.kind == "parts":
             family = _flat_part(settings, family)
@@ -95,9 +99,25 @@ def _read(settings: Settings, expected: str | None) -> tuple[Stack, Stack, Setti
 
     for key, part in parts.items():
         others += named_after(key.removesuffix("_config"), _read_part(part, key, types.get(key)))
+    if own.family.kind == "formulas" and not text_key:
+        _note_missing_parts(own, parts, text + others)
     if text_key and text_key.startswith(("encoder", "decoder")):
         text = named_after(text_key.removesuffix("_config"), text)
     return text, others, own
+
+
+def _text_keys(family: Family | None) -> tuple[str, ...]:
+    return (family.main,) if family and family.main else _TEXT_PARTS
+
+
+def _note_missing_parts(settings: Settings, parts: Container[str], found: Stack) -> None:
+    """Say which parts the config leaves out, as it does a backbone that it only names."""
+    for key in (key for key in settings.family.parts if key not in parts):
+        text = f"the config has no {key}, so the positions of that part are not read"
+        if found.schemes:
+            settings.note(text)
+        else:
+            settings.mark_unverified(text)
 
 
 def _check_class(settings: Settings, found: Stack) -> None:
@@ -150,7 +170,7 @@ def _read_text_part(
 def _flat_part(settings: Settings, whole: Family) -> Family:
     """The family of the part whose keys are at the top level, as in older configs."""
     is_tower = settings.has("patch_size") and not settings.has("vocab_size")
-    keys = ("vision_config", *_TEXT_PARTS) if is_tower else _TEXT_PARTS
+    keys = ("vision_config",) * is_tower + _text_keys(whole)
     key = next((key for key in keys if key in whole.parts), None)
     if key is None:
         settings.note_not_understood(
@@ -181,15 +201,22 @@ def _family(model_type: str | None, expected: str | None) -> Family | None:
 
 def _read_part(part: Settings, key: str, expected: str | None) -> Stack:
     """Read a part such as a vision tower. An error in it becomes a note, and is not raised."""
-    outer, part.record.in_tower = part.record.in_tower, True
-    try:
-        text, others, _ = _read(part, expected)
-    except PosencError as error:
-        part.note_not_understood(f"{key}: {error}")
-        return Stack()
-    finally:
-        part.record.in_tower = outer
+    with _outside_text_model(part.record):
+        try:
+            text, others, _ = _read(part, expected)
+        except PosencError as error:
+            part.note_not_understood(f"{key}: {error}")
+            return Stack()
     return text + others
+
+
+@contextlib.contextmanager
+def _outside_text_model(record: Record) -> Iterator[None]:
+    outer, record.in_tower = record.in_tower, True
+    try:
+        yield
+    finally:
+        record.in_tower = outer
 
 
 def _parts(settings: Settings) -> dict[str, Settings]:

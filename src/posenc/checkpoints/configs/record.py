@@ -8,7 +8,7 @@ from typing import Any
 
 from posenc.checkpoints.configs.stack import Stack
 from posenc.checkpoints.configs.values import is_null, loose, show
-from posenc.checkpoints.model import ModelPositions, Topic, first_few
+from posenc.checkpoints.model import AnyScheme, ModelPositions, Topic, first_few
 
 _POSITIONAL = re.compile(
     r"(?<![a-z])(m|xd|long)?rope|rotary|alibi|(?<!dropout_)position|pos_e(mb|nc)|sinusoid"
@@ -47,6 +47,8 @@ class Record:
     in_tower: bool = False
     assumed: set[Topic] = field(default_factory=set)
     softmax_factor: float = 1.0
+    # See `ModelPositions._further`.
+    further: set[AnyScheme] = field(default_factory=set)
 
     def result(
         self, model_type: str | None, config: Mapping[str, Any], text: Stack, others: Stack
@@ -73,6 +75,8 @@ class Record:
             assumptions=tuple(self.assumptions),
             unused_keys=tuple(unused),
             softmax_factor=self.softmax_factor,
+            mechanisms=tuple(whole.mechanisms),
+            _further=frozenset(self.further),
             _remarks=tuple(note for note in notes if not self.notes.get(note)),
             _obstacle=text.obstacle,
             _others=frozenset(others.schemes),

@@ -14,7 +14,7 @@ GRIDS = ("axial", "video", "staggered", "woven")
 
 
 def with_axes(rope: RoPE, parameters: Settings, settings: Settings) -> RoPE:
-    """Give `rope` its family's axes. families.toml lists the kinds, under `axes`."""
+    """Give `rope` its family's axes. templates.toml lists the kinds, under `axes`."""
     kind = settings.family.axes
     pairs = (rope.rotary_dim or rope.dim) // 2
     if kind is None:

@@ -111,11 +111,11 @@ class Settings:
                 self.record.used.add(path)
 
     def number(self, key: str) -> float | None:
-        found = self._get(key)
+        found = self.get(key)
         return found and as_number(*found)
 
     def integer(self, key: str, low: int = 1, high: int = _checks.MAX_POSITION) -> int | None:
-        found = self._get(key)
+        found = self.get(key)
         if found and key == "max_position_embeddings" and loose(found[1]) in (0, -1):
             return None  # Configs write 0 or -1 for "no length".
         return found and as_integer(*found, low, high)
@@ -128,7 +128,7 @@ class Settings:
         return value
 
     def flag(self, key: str) -> bool | None:
-        found = self._get(key)
+        found = self.get(key)
         if found is None:
             return None
         path, value = found
@@ -139,14 +139,14 @@ class Settings:
 
     def word(self, key: str) -> str | None:
         """Read a name, a number or a boolean as lowercase text."""
-        found = self._get(key)
+        found = self.get(key)
         if found and not isinstance(found[1], (str, int, float)):
             raise InvalidValueError(f"{found[0]} must be a name, got {_checks.show(found[1])}")
         return found and str(found[1]).strip().lower()
 
     def items(self, key: str) -> list[tuple[str, Any]] | None:
         """The path and the value of each entry of a list."""
-        found = self._get(key)
+        found = self.get(key)
         if found is None:
             return None
         path, values = found
@@ -172,7 +172,8 @@ class Settings:
         prefix = self.scopes[0][0] if self.scopes else ""
         return InvalidValueError(f"{prefix}{self.spelling(key)} is missing; add it")
 
-    def _get(self, key: str) -> tuple[str, Any] | None:
+    def get(self, key: str) -> tuple[str, Any] | None:
+        """Like `stated`, but fall back on the family's default."""
         found = self.stated(key)
         if found or key not in self.family.defaults:
             return found

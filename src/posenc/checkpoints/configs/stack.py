@@ -18,6 +18,8 @@ class Stack:
     obstacle: str = ""
     # The trained length, for a stack that has no scheme.
     length: int | None = None
+    # See `ModelPositions.mechanisms`.
+    mechanisms: list[str] = field(default_factory=list)
     _names: dict[AnyScheme, str] = field(default_factory=dict)
 
     def add(
@@ -46,6 +48,7 @@ class Stack:
             {rename(name): lengths for name, lengths in self.lengths.items()},
             self.obstacle,
             self.length,
+            list(map(rename, self.mechanisms)),
         )
 
     def __add__(self, other: "Stack") -> "Stack":
@@ -55,6 +58,7 @@ class Stack:
             self.lengths | other.lengths,
             self.obstacle or other.obstacle,
             self.length or other.length,
+            self.mechanisms + other.mechanisms,
         )
 
     def context_lengths(self) -> tuple[int | None, int | None]:

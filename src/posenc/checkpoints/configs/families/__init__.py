@@ -1,4 +1,4 @@
-"""The defaults and rules of each model family, which a config omits. See families.toml."""
+"""The defaults and rules of each model family, which a config omits. See templates.toml."""
 
 import dataclasses
 import functools
@@ -12,21 +12,23 @@ from typing import Any
 from posenc.schemes.base import Layout
 
 _SIZES = ("hidden_size", "num_attention_heads", "num_hidden_layers", "max_position_embeddings")
-_MERGED = ("defaults", "keys", "layer_types", "stacks")
+_MERGED = ("defaults", "keys", "layer_types", "stacks", "schemes", "mechanisms")
 
 Entry = Mapping[str, Any]
+# A sentence that always holds, or for each of several, true or the formula that says if it does.
+Conditional = str | Mapping[str, str | bool] | None
 
 
 @dataclass(frozen=True)
 class Family:
-    """One row of families.toml. The comment at the top of that file explains each field."""
+    """One row of a table. The comment at the top of templates.toml explains each field."""
 
     name: str = ""
     kind: str = "rope"
     switch: Mapping[str, Any] | None = None
     note: str | None = None
-    trait: str | None = None
-    unsupported: str | None = None
+    trait: Conditional = None
+    unsupported: Conditional = None
     tested: bool = True
     key_patterns: Sequence[str] = ()
     dropped: Sequence[str] = ()
@@ -35,10 +37,17 @@ class Family:
     defaults: Entry = field(default_factory=dict)
     keys: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     reads: Sequence[str] = ()
+    inert: Sequence[str] = ()
     parts: Mapping[str, str] = field(default_factory=dict)
+    main: str | None = None
     stacks: Mapping[str, Entry] = field(default_factory=dict)
     pattern: Entry = field(default_factory=dict)
     layer_types: Mapping[str, Entry] = field(default_factory=dict)
+
+    schemes: Mapping[str, str] = field(default_factory=dict)
+    mechanisms: Mapping[str, str | bool] = field(default_factory=dict)
+    layers: str = "0"
+    length: str = "None"
 
     layout: Layout = "half"
     rope: Entry | bool = True
@@ -78,7 +87,7 @@ class Family:
         changes["defaults"] = sizes | changes.get("defaults", {})
         for name in _MERGED:
             changes[name] = {**getattr(family, name), **changes.get(name, {})}
-        for name in ("reads", "dropped"):
+        for name in ("reads", "dropped", "inert"):
             changes[name] = (*getattr(family, name), *changes.get(name, ()))
         return dataclasses.replace(family, **changes)
 
@@ -107,6 +116,11 @@ def names(section: str = "families") -> list[str]:
     return list(_table()[section])
 
 
+def describe_mechanism(name: str) -> str:
+    """What a model with this mechanism does, as a sentence that follows the model's name."""
+    return str(_table()["mechanisms"][name])
+
+
 @functools.cache
 def with_key_patterns() -> tuple[Family, ...]:
     """The families that are recognised by a config's keys, in the order in which they are tried."""
@@ -115,9 +129,10 @@ def with_key_patterns() -> tuple[Family, ...]:
 
 @functools.cache
 def _table() -> dict[str, Any]:
-    folder = resources.files("posenc.checkpoints")
-    configs, gguf = (
-        tomllib.loads(folder.joinpath(name).read_text("utf-8"))
-        for name in ("configs/families.toml", "gguf/architectures.toml")
-    )
-    return configs | gguf | {"templates": configs["templates"] | gguf["templates"]}
+    files = sorted(resources.files(__name__).iterdir(), key=lambda file: file.name)
+    files.append(resources.files("posenc.checkpoints").joinpath("gguf/architectures.toml"))
+    table: dict[str, Any] = {}
+    for file in (file for file in files if file.name.endswith(".toml")):
+        for section, rows in tomllib.loads(file.read_text("utf-8")).items():
+            table.setdefault(section, {}).update(rows)
+    return table

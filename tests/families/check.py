@@ -1,0 +1,76 @@
+"""Holding a family's verified readings to the models that its configs build."""
+
+import collections
+import json
+
+from families.inventory import observe
+from families.observations import assert_accounts_for
+from families.variants import variants
+
+from posenc import PosencError, read_config
+from posenc.checkpoints.configs import families
+from posenc.checkpoints.configs.formulas import keys_of
+from posenc.checkpoints.configs.values import is_null, loose
+
+
+def check_family(name, build, source):
+    """`build(changes)` gives a config and its model. Return whether the default is verified."""
+    config, model = build({})
+    family, reading = families.find(name), read_config(config)
+    settings = config if isinstance(config, dict) else config.to_dict()
+    if reading.verified:
+        _check(family, reading, model)
+    # The rotary sweep varies the settings of RoPE, and each part has its own turn here.
+    flags_only = family.kind in ("rope", "parts") and not (family.schemes or family.mechanisms)
+    used = {path for path, _ in reading._keys} | _named_keys(family)
+    for changes, (config, model) in variants(settings, used, source, build, flags_only=flags_only):
+        try:
+            changed = read_config(config)
+        except PosencError:
+            continue
+        try:
+            if changed.verified:
+                _check(family, changed, model)
+        except Exception as error:
+            raise AssertionError(f"{error!r}, with {changes}") from error
+    return reading.verified
+
+
+def assert_has_defaults(name, settings):
+    """Each key that a formula names has the peer's default, so that a config may leave it out."""
+    family = families.find(name)
+    theirs = {key: settings.get(key) for key in _formula_keys(family)}
+    theirs = {key: value for key, value in theirs.items() if not isinstance(value, dict)}
+    wrong = {
+        key: value
+        for key, value in theirs.items()
+        if key in settings and _plain(value) != _plain(family.defaults.get(key))
+    }
+    listed = ", ".join(f"{key} = {json.dumps(value)}" for key, value in wrong.items())
+    assert not wrong, f"the row needs defaults = {{ {listed} }}"
+    assert not theirs.keys() - settings.keys() - family.defaults.keys() - family.keys.keys()
+
+
+def _plain(value):
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    return None if is_null(value) else loose(value)
+
+
+def _check(family, reading, model):
+    assert_accounts_for(reading, observe(model))
+    if family.kind == "formulas" and reading.layers:
+        counts = collections.Counter(map(type, model.modules()))
+        assert len(reading.layers) in counts.values(), "the number of layers"
+
+
+def _formula_keys(family):
+    tables = (family.schemes, family.mechanisms, family.trait, family.unsupported)
+    formulas = [one for table in tables if isinstance(table, dict) for one in table.values()]
+    formulas = (one for one in (*formulas, family.layers, family.length) if isinstance(one, str))
+    return [key for formula in formulas for key in keys_of(formula)]
+
+
+def _named_keys(family):
+    """These include the keys that are null by default, which a reading does not list."""
+    return {*_formula_keys(family), *family.inert}
