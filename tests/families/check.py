@@ -5,7 +5,7 @@ import json
 
 from families.inventory import observe
 from families.observations import assert_accounts_for
-from families.variants import variants
+from families.variants import shallow, variants
 
 from posenc import PosencError, read_config
 from posenc.checkpoints.configs import families
@@ -23,6 +23,7 @@ def check_family(name, build, source):
     # The rotary sweep varies the settings of RoPE, and each part has its own turn here.
     flags_only = family.kind in ("rope", "parts") and not (family.schemes or family.mechanisms)
     used = {path for path, _ in reading._keys} | _named_keys(family)
+    settings, build = shallow(settings, build)
     for changes, (config, model) in variants(settings, used, source, build, flags_only=flags_only):
         try:
             changed = read_config(config)

@@ -8,7 +8,29 @@ _KEPT = re.compile(
     r"|output_.*|out_(indices|features)|stage_names|chunk_size_feed_forward|is_encoder_decoder"
 )
 _SIDES = re.compile(r".*(image|img|patch|window|sample)_size")
+_DEPTH = re.compile(r"(num_|n_|\w*coder_)(hidden_|decoder_|single_)?(layers?|blocks)|depth")
 _FACTORS = (3, 2, 5, 7)
+
+
+def shallow(settings, build):
+    """`settings` and `build` for a model of two layers, which is much quicker, if that builds."""
+    fewer = _fewer_layers(settings)
+    try:
+        build(fewer)
+    except Exception:
+        return settings, build
+    return settings | fewer, lambda changes: build(fewer | changes)
+
+
+def _fewer_layers(settings):
+    depths = {k: v for k, v in settings.items() if _DEPTH.fullmatch(str(k)) and type(v) is int}
+    fewer = {key: 2 for key, depth in depths.items() if depth > 2}
+    for key, value in settings.items():
+        if isinstance(value, dict) and (inner := _fewer_layers(value)):
+            fewer[key] = value | inner
+        elif isinstance(value, list) and len(value) > 4 and len(value) in depths.values():
+            fewer[key] = [value[0], value[-1]]
+    return fewer
 
 
 def variants(settings, used, source, build, *, flags_only=False):
