@@ -1,11 +1,12 @@
 """Holding a family's verified readings to the models that its configs build."""
 
 import collections
+import contextlib
 import json
 
 from families.inventory import observe
 from families.observations import assert_accounts_for
-from families.variants import shallow, variants
+from families.variants import fewer_layers, variants
 
 from posenc import PosencError, read_config
 from posenc.checkpoints.configs import families
@@ -18,12 +19,13 @@ def check_family(name, build, source):
     config, model = build({})
     family, reading = families.find(name), read_config(config)
     settings = config if isinstance(config, dict) else config.to_dict()
+    seen = observe(model)
     if reading.verified:
-        _check(family, reading, model)
+        _check(family, reading, model, seen)
     # The rotary sweep varies the settings of RoPE, and each part has its own turn here.
     flags_only = family.kind in ("rope", "parts") and not (family.schemes or family.mechanisms)
     used = {path for path, _ in reading._keys} | _named_keys(family)
-    settings, build = shallow(settings, build)
+    settings, build = _shallow(settings, build, seen)
     for changes, (config, model) in variants(settings, used, source, build, flags_only=flags_only):
         try:
             changed = read_config(config)
@@ -31,7 +33,7 @@ def check_family(name, build, source):
             continue
         try:
             if changed.verified:
-                _check(family, changed, model)
+                _check(family, changed, model, observe(model))
         except Exception as error:
             raise AssertionError(f"{error!r}, with {changes}") from error
     return reading.verified
@@ -58,8 +60,17 @@ def _plain(value):
     return None if is_null(value) else loose(value)
 
 
-def _check(family, reading, model):
-    assert_accounts_for(reading, observe(model))
+def _shallow(settings, build, seen):
+    """`settings` and `build` for two layers, which is quicker, if they show all that was seen."""
+    fewer = fewer_layers(settings)
+    with contextlib.suppress(Exception):
+        if fewer and set(map(repr, observe(build(fewer)[1]))) == set(map(repr, seen)):
+            return settings | fewer, lambda changes: build(fewer | changes)
+    return settings, build
+
+
+def _check(family, reading, model, seen):
+    assert_accounts_for(reading, seen)
     if family.kind == "formulas" and reading.layers:
         counts = collections.Counter(map(type, model.modules()))
         assert len(reading.layers) in counts.values(), "the number of layers"

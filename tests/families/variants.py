@@ -12,21 +12,12 @@ _DEPTH = re.compile(r"(num_|n_|\w*coder_)(hidden_|decoder_|single_)?(layers?|blo
 _FACTORS = (3, 2, 5, 7)
 
 
-def shallow(settings, build):
-    """`settings` and `build` for a model of two layers, which is much quicker, if that builds."""
-    fewer = _fewer_layers(settings)
-    try:
-        build(fewer)
-    except Exception:
-        return settings, build
-    return settings | fewer, lambda changes: build(fewer | changes)
-
-
-def _fewer_layers(settings):
+def fewer_layers(settings):
+    """The changes that leave two layers in each part."""
     depths = {k: v for k, v in settings.items() if _DEPTH.fullmatch(str(k)) and type(v) is int}
     fewer = {key: 2 for key, depth in depths.items() if depth > 2}
     for key, value in settings.items():
-        if isinstance(value, dict) and (inner := _fewer_layers(value)):
+        if isinstance(value, dict) and (inner := fewer_layers(value)):
             fewer[key] = value | inner
         elif isinstance(value, list) and len(value) > 4 and len(value) in depths.values():
             fewer[key] = [value[0], value[-1]]
