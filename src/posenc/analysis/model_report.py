@@ -21,6 +21,7 @@ def model_report(model: ModelPositions) -> dict[str, Any]:
         "extended_length": model.extended_length,
         "layers": list(model.layers),
         "schemes": {name: _scheme_report(model, name) for name in model.schemes},
+        "mechanisms": list(model.mechanisms),
         "notes": list(model.notes),
     }
 

@@ -32,6 +32,7 @@ class SourceSchemes(NamedTuple):
     understood: bool = True
     # Why the text model is not understood.
     obstacle: str = ""
+    mechanisms: tuple[str, ...] = ()
 
     def lengths(self, name: str) -> tuple[int | None, int | None]:
         """The trained and the extended length of one scheme."""
@@ -70,6 +71,7 @@ def read_source(source: Any, tensor: str | None = None) -> SourceSchemes:
         verified=model.verified,
         understood=model.understood,
         obstacle=model._obstacle,
+        mechanisms=model.mechanisms,
     )
     if tensor is None:
         return whole

@@ -6,14 +6,19 @@ from typing import Literal
 
 from posenc._errors import InvalidValueError
 from posenc.schemes.alibi import ALiBi
+from posenc.schemes.clipped import ClippedDistances
+from posenc.schemes.grid import GridDistances
 from posenc.schemes.learned import Learned
+from posenc.schemes.log_buckets import LogBuckets
 from posenc.schemes.rope import RoPE
 from posenc.schemes.sinusoidal import Sinusoidal
 from posenc.schemes.t5 import T5Buckets
 
 # The classes that `read_config` can return. The result names them, and not their private base, so
 # that users see public types. Code that accepts any scheme is annotated with `Scheme`.
-AnyScheme = RoPE | Sinusoidal | Learned | ALiBi | T5Buckets
+AnyScheme = (
+    RoPE | Sinusoidal | Learned | ALiBi | T5Buckets | ClippedDistances | LogBuckets | GridDistances
+)
 
 # The name of the scheme in a model that has only one.
 MAIN = "main"
@@ -95,6 +100,16 @@ class ModelPositions:
         """The text model's schemes, without those of other parts."""
         return {name: scheme for name, scheme in self.schemes.items() if name not in self._others}
 
+    def _kinds(self) -> list[str]:
+        """The class of each scheme and the name of each mechanism, in all parts, once each."""
+        classes = [type(scheme).__name__ for scheme in self.schemes.values()]
+        return list(dict.fromkeys(classes + [name.split(".")[-1] for name in self.mechanisms]))
+
+    def _describe_kinds(self) -> str:
+        """What the model uses, as words that follow its name."""
+        kinds = " and ".join(self._kinds()).replace("_", " ")
+        return f"tells position by {kinds}" if kinds else "has no positional encoding"
+
     def only(self) -> AnyScheme:
         """Return the text model's scheme, for a model that has exactly one.
 
@@ -115,12 +130,7 @@ class ModelPositions:
             reason = self._obstacle or "; ".join(self.notes)
             raise InvalidValueError(f"the positions of {model} are not understood: {reason}")
         if not self.schemes:
-            has = (
-                f"only {', '.join(self.mechanisms)}"
-                if self.mechanisms
-                else "no positional encoding"
-            )
-            raise InvalidValueError(f"{model} has {has}, so it has no scheme")
+            raise InvalidValueError(f"{model} {self._describe_kinds()}, so it has no scheme")
         listed = "; ".join(f"{name!r}: {s}" for name, s in (own or self.schemes).items())
         count = f"{len(own)} schemes" if own else "no scheme in a text model, only in other parts"
         raise InvalidValueError(f"{model} has {count} ({listed}); choose one from .schemes")

@@ -65,10 +65,12 @@ def _model_facts(report: dict[str, Any], layers: LayerRuns) -> Iterator[tuple[st
         yield "layers", f"{len(report['layers']):,}"
     if not report["understood"]:
         yield "positions", "not understood"
-    elif not report["schemes"]:
+    elif not (report["schemes"] or report["mechanisms"]):
         yield "positions", "none: this model has no positional encoding"
     elif None in layers:
         yield "no positions in", layers[None]
+    if report["mechanisms"]:
+        yield "also by" if report["schemes"] else "positions by", ", ".join(report["mechanisms"])
     yield "trained length", f"{trained:,}" if trained else "not given"
     if extended := report["extended_length"]:
         yield "extended length", f"{extended:,} ({extended / trained:.4g} times)"

@@ -120,6 +120,8 @@ def _why_no_wavelengths(source: SourceSchemes) -> str:
         return "its positions are learned, not RoPE or sinusoidal"
     if not source.understood:
         return f"its positions are not understood: {source.obstacle}"
+    if source.mechanisms:
+        return f"it tells position by {' and '.join(source.mechanisms)}, not RoPE or sinusoids"
     return "no positional encoding is in it"
 
 

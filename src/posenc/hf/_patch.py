@@ -11,6 +11,7 @@ from posenc._extras import require
 from posenc.checkpoints.configs.rope import TRADITIONAL
 from posenc.checkpoints.extension.releases import as_installed
 from posenc.checkpoints.extension.rotary import is_rope
+from posenc.checkpoints.model import ModelPositions
 from posenc.checkpoints.read import read_config
 from posenc.hf import _swap
 from posenc.schemes.rope import RoPE
@@ -54,6 +55,10 @@ def patch(model: Model) -> Model:
     if not parts:
         config = rotating[0].config if rotating else getattr(model, "config", None)
         family = getattr(config, "model_type", type(model).__name__)
+        if not rotating and hasattr(config, "model_type"):
+            positions = read_config(config)
+            if positions.understood and not any(map(is_rope, positions.schemes.values())):
+                raise _no_rope(positions)
         raise InvalidValueError(
             f"patch has not been verified on {_checks.show(family)} models, so nothing was "
             f"changed; it takes {', '.join(FAMILIES)}"
@@ -76,6 +81,13 @@ def unpatch(model: Model) -> Model:
     for module in _modules(model):
         _swap.restore(module)
     return model
+
+
+def _no_rope(positions: ModelPositions) -> InvalidValueError:
+    return InvalidValueError(
+        f"this {positions.model_type} model {positions._describe_kinds()}; it does not use RoPE, "
+        "so there is nothing to patch"
+    )
 
 
 def _modules(model: Any) -> list[Any]:
@@ -147,9 +159,7 @@ def _ropes(part: Any) -> dict[str | None, RoPE]:
             _check_agrees(rope, rotary, f"{kind}_" if by_type else "")
             ropes[kind] = rope
     if not ropes:
-        raise InvalidValueError(
-            f"this {part.config.model_type} model does not use RoPE, so there is nothing to patch"
-        )
+        raise _no_rope(positions)
     return ropes
 
 

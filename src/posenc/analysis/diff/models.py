@@ -18,7 +18,7 @@ def compare_models(a: ModelPositions, b: ModelPositions) -> Iterator[Difference]
             f"A multiplies its softmax scale by {factors}",
             "give B's scaling the factor and the mscale_all_dim of A's",
         )
-    if not (a.schemes and b.schemes):
+    if bool(a.schemes) != bool(b.schemes):
         return
     for has, lacks, one, other in (("A", "B", a, b), ("B", "A", b, a)):
         for in_tower, trait in sorted(one._traits - other._traits):
@@ -44,9 +44,14 @@ def cannot_tell(a: ModelPositions | None, b: ModelPositions | None) -> str | Non
     unsure = [
         letter for letter, model in zip("AB", (a, b), strict=True) if model and not model.verified
     ]
-    if not unsure:
+    # A mechanism has a name and no settings, so only the configs can show that two are alike.
+    named = [name for name in a.mechanisms if name in b.mechanisms] if a and b else []
+    if unsure:
+        who = "neither is verified" if unsure[1:] else f"{unsure[0]}'s reading is not verified"
+    elif own := [name for name in named if "." not in name]:
+        who = f"both use {' and '.join(own)}, whose settings posenc does not compare"
+    else:
         return None
-    who = f"{unsure[0]}'s reading is not verified" if len(unsure) == 1 else "neither is verified"
     if a is None or b is None:
         return who
     if a.model_type != b.model_type:

@@ -128,6 +128,14 @@ def _check(section: TextSection, model: ModelPositions) -> None:
         raise InvalidValueError(f"not understood: {model._obstacle}")
     if family.refusal:
         raise InvalidValueError(f"{family.name} {family.refusal}")
+    if family.kind == "formulas":
+        has_table = any(map(is_learned_table, model.schemes.values()))
+        raise InvalidValueError(
+            f"{model.model_type or family.name} {model._describe_kinds()}, and extend changes only "
+            "the RoPE or the table of a text model that states its length"
+            + "; to resize a table yourself, use posenc.resize_table"
+            * has_table
+        )
     needs_length = _uses(model, is_rope) or _uses(model, is_table)
     is_grid = family.kind == "patches" or family.axes in GRIDS
     if is_grid or family.kind == "parts" or (needs_length and section.length() is None):
