@@ -197,7 +197,8 @@ def test_the_language_model_inside_a_multimodal_one():
 @pytest.mark.parametrize(
     ("family", "settings", "message"),
     [
-        ("gpt2", {}, "not been verified on 'gpt2'"),
+        ("gpt2", {}, "this gpt2 model tells position by Learned; it does not use RoPE"),
+        ("t5", {}, "this t5 model tells position by T5Buckets; it does not use RoPE"),
         ("phimoe", {}, "not been verified on 'phimoe'"),
         ("falcon", {"alibi": True}, "does not use RoPE"),
     ],

@@ -100,7 +100,7 @@ def _read(settings: Settings, expected: str | None) -> tuple[Stack, Stack, Setti
     for key, part in parts.items():
         others += named_after(key.removesuffix("_config"), _read_part(part, key, types.get(key)))
     if own.family.kind == "formulas" and not text_key:
-        _note_missing_parts(own, parts, text + others)
+        text.obstacle = _note_missing_parts(own, parts, text + others)
     if text_key and text_key.startswith(("encoder", "decoder")):
         text = named_after(text_key.removesuffix("_config"), text)
     return text, others, own
@@ -110,14 +110,19 @@ def _text_keys(family: Family | None) -> tuple[str, ...]:
     return (family.main,) if family and family.main else _TEXT_PARTS
 
 
-def _note_missing_parts(settings: Settings, parts: Container[str], found: Stack) -> None:
-    """Say which parts the config leaves out, as it does a backbone that it only names."""
-    for key in (key for key in settings.family.parts if key not in parts):
-        text = f"the config has no {key}, so the positions of that part are not read"
-        if found.schemes:
-            settings.note(text)
-        else:
-            settings.mark_unverified(text)
+def _note_missing_parts(settings: Settings, parts: Container[str], found: Stack) -> str:
+    """Say which parts the config leaves out, as it does a backbone that it only names.
+
+    If no other part has a scheme, return that as the reason why the model is not understood.
+    """
+    missing = [key for key in settings.family.parts if key not in parts]
+    text = f"the config has no {' or '.join(missing)}, so posenc has not read the positions there"
+    if missing and not found.schemes:
+        settings.note_not_understood(text)
+        return text
+    if missing:
+        settings.note(text)
+    return ""
 
 
 def _check_class(settings: Settings, found: Stack) -> None:
