@@ -100,7 +100,8 @@ def _value(settings: Settings, key: str) -> Any:
         return _Part(Settings([(f"{path}.", value)], family, settings.record))
     if isinstance(default, bool):
         return settings.flag(key)
-    return settings.word(key) if isinstance(default, str) else _plain(path, value)
+    is_word = isinstance(default, str) and not isinstance(value, (list, tuple))
+    return settings.word(key) if is_word else _plain(path, value)
 
 
 def _plain(path: str, value: Any) -> Any:
