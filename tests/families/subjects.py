@@ -18,6 +18,14 @@ def default_config(name):
     return transformers.CONFIG_MAPPING[name](**copy.deepcopy(changes))
 
 
+def stock_config(name):
+    """The config of a file that states nothing, or the default one if transformers refuses that."""
+    try:
+        return transformers.CONFIG_MAPPING[name]()
+    except Exception:
+        return default_config(name)
+
+
 def builder(name):
     """A function from changed settings to the config and its model.
 

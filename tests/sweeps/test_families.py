@@ -3,7 +3,7 @@
 import pytest
 from families.blueprint import transformers
 from families.check import assert_has_defaults, check_family
-from families.subjects import builder, default_config, source
+from families.subjects import builder, source, stock_config
 
 from posenc import read_config
 from posenc.checkpoints.configs import families
@@ -25,7 +25,7 @@ def can_be_verified(name):
 
 def check(name):
     verified = check_family(name, builder(name), source(name))
-    assert_has_defaults(name, default_config(name).to_dict())
+    assert_has_defaults(name, stock_config(name).to_dict())
     if verified and families.find(name).kind in ("learned", "patches", "sinusoidal", "t5"):
         whole, bare = (
             read_config(transformers.CONFIG_MAPPING[name]()),
