@@ -69,8 +69,8 @@ def _classes(name):
     package = config.__module__.rpartition(".")[0]
     modules = [importlib.import_module(f"{package}.{file.stem}") for file in _files(config)]
     known = {key: value for module in modules for key, value in vars(module).items()}
-    if name in probes.CLASSES:
-        return [known[probes.CLASSES[name]]]
+    if given := probes.CLASSES.get(name):
+        return [given if callable(given) else known[given]]
     own = [
         kind
         for key, kind in known.items()

@@ -15,7 +15,8 @@ Probe = namedtuple("Probe", "classes covers run")
 _PROBES, _TABLES, _UNRELATED = [], [], []
 
 # By model type: what its default config needs in order to build, the name of its most complete
-# class, and, for a part with no class, the type of the whole and the part's key.
+# class (or a function from its config to its model), and, for a part with no class, the type of
+# the whole and the part's key.
 SETTINGS, CLASSES, WHOLES = {}, {}, {}
 
 
