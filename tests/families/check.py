@@ -4,6 +4,7 @@ import collections
 import contextlib
 import json
 
+from families import probes
 from families.inventory import observe
 from families.observations import assert_accounts_for
 from families.variants import fewer_layers, variants
@@ -22,6 +23,10 @@ def check_family(name, build, source):
     seen = observe(model)
     if reading.verified:
         _check(family, reading, model, seen)
+    for config, model in map(build, probes.VARIANTS.get(name, ())):
+        changed = read_config(config)
+        assert changed.verified, changed.assumptions
+        _check(family, changed, model, observe(model))
     # The rotary sweep varies the settings of RoPE, and each part has its own turn here.
     flags_only = family.kind in ("rope", "parts") and not (family.schemes or family.mechanisms)
     used = {path for path, _ in reading._keys} | _named_keys(family)

@@ -18,6 +18,8 @@ _PROBES, _TABLES, _UNRELATED = [], [], []
 # class (or a function from its config to its model), and, for a part with no class, the type of
 # the whole and the part's key.
 SETTINGS, CLASSES, WHOLES = {}, {}, {}
+# By model type: changes that the sweep would not think of. Each must build and be verified.
+VARIANTS = {}
 
 
 @functools.cache
