@@ -235,7 +235,7 @@ def _parts(settings: Settings) -> dict[str, Settings]:
             nested = any(name in value for name in _TEXT_PARTS)
             kind = value.get("model_type")
             typed = kind and isinstance(kind, str) and kind != config.get("model_type")
-            if (
+            if key not in settings.family.inert and (
                 key in settings.family.parts
                 or typed
                 or (named and (nested or looks_like_a_model(part)))
