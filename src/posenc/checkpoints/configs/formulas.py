@@ -51,7 +51,11 @@ _NAMES: dict[str, Any] = {
     **_TYPES,
     **{f.__name__: f for f in (all, any, enumerate, int, len, max, min, round, sum, tuple, zip)},
     **{f.__name__: f for f in (math.ceil, math.isqrt, math.log, math.prod)},
-    "pi": math.pi, "pair": _pair, "grid": _grid, "range": _range, "presets": presets,
+    "pi": math.pi,
+    "pair": _pair,
+    "grid": _grid,
+    "range": _range,
+    "presets": presets,
 }
 
 
@@ -106,7 +110,7 @@ def _value(settings: Settings, key: str) -> Any:
 
 def _plain(path: str, value: Any) -> Any:
     value = loose(value)
-    if value is None or isinstance(value, bool):
+    if value is None or isinstance(value, (bool, Mapping)):
         return value
     if isinstance(value, (list, tuple)):
         if len(value) > _MAX_ITEMS:
