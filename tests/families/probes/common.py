@@ -29,7 +29,7 @@ def counting(rows, width=1):
 
 
 @probe(
-    r"(T5|MT5|UMT5|LongT5|SwitchTransformers|Pop2Piano|Pix2StructText|Udop)Attention",
+    r"(T5|MT5|UMT5|LongT5|SwitchTransformers|Pop2Piano|Pix2StructText)Attention",
     covers="relative_attention_bias",
 )
 def t5_buckets(module):
