@@ -28,6 +28,8 @@ _SINGLE_STACK_CLASSES = {
     "ForAudioClassification": "encoder",
     "ForCausalLM": "decoder",
 }
+# The keys of parts for which the whole model builds only that half, whatever class they name.
+_SINGLE_STACK_PARTS = {"text_encoder": "encoder", "decoder": "decoder"}
 
 
 def read_stacks(settings: Settings) -> Stack:
@@ -79,7 +81,8 @@ def single_stack(settings: Settings) -> str | None:
 
 def built_stacks(settings: Settings) -> list[str]:
     """The names of the family's stacks (encoder, decoder) that the saved class builds."""
-    single = single_stack(settings)
+    key = settings.scopes[0][0].removesuffix(".").rpartition(".")[2]
+    single = _SINGLE_STACK_PARTS.get(key) or single_stack(settings)
     return [single] if single and single in settings.family.stacks else list(settings.family.stacks)
 
 
