@@ -5,6 +5,7 @@ import functools
 import importlib
 import inspect
 from pathlib import Path
+from unittest import mock
 
 from configs.sweep import _REPAIRS
 from families import probes
@@ -67,7 +68,9 @@ def _classes(name):
     """The model classes that take this type's config, with the most complete one first."""
     config = transformers.CONFIG_MAPPING[name]
     package = config.__module__.rpartition(".")[0]
-    modules = [importlib.import_module(f"{package}.{file.stem}") for file in _files(config)]
+    # Bark's module looks for attention kernels on the Hub when it is imported.
+    with mock.patch("huggingface_hub.constants.HF_HUB_OFFLINE", True):
+        modules = [importlib.import_module(f"{package}.{file.stem}") for file in _files(config)]
     known = {key: value for module in modules for key, value in vars(module).items()}
     if given := probes.CLASSES.get(name):
         return [given if callable(given) else known[given]]
