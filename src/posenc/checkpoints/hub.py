@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from posenc._errors import InvalidValueError
 from posenc._extras import require
-from posenc.checkpoints.hub_errors import explain, is_temporary
+from posenc.checkpoints.hub_errors import explain, is_missing_file, is_temporary
 from posenc.checkpoints.tables.tensor import ByteReader, file_reader
 
 T = TypeVar("T")
@@ -60,6 +60,20 @@ class HubModel:
         # The path is snapshots/COMMIT/FILE.
         self._commit = path.parents[file.count("/")].name
         return path
+
+    def fetch_either(self, file_name: str, other: str) -> Path:
+        """Fetch `file_name`, or `other` in its absence. If both are absent, blame the first."""
+        try:
+            return self.fetch(file_name)
+        except InvalidValueError as error:
+            # A hub that is out of reach cannot say what it lacks, and the cache serves as usual.
+            if not (is_missing_file(error.__cause__) or self._is_cached(other)):
+                raise
+            try:
+                return self.fetch(other)
+            except InvalidValueError as second:
+                raised = error if is_missing_file(second.__cause__) else second
+                raise raised from raised.__cause__
 
     @functools.cached_property
     def files(self) -> dict[str, int]:
@@ -126,6 +140,12 @@ class HubModel:
             self.repository, self._in_repository(file_name), revision=self._commit or self.revision
         )
         return Path(path) if isinstance(path, str) else None
+
+    def _is_cached(self, file_name: str) -> bool:
+        try:
+            return self._cached(file_name) is not None
+        except (OSError, ValueError):
+            return False
 
     def _in_repository(self, file_name: str) -> str:
         return str(PurePosixPath(self.subfolder, file_name))

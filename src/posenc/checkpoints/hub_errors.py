@@ -21,6 +21,14 @@ def is_temporary(error: Exception) -> bool:
     return any(type(each).__name__ in _CUT_OFF for each in (cause, *cause.args))
 
 
+def is_missing_file(error: BaseException | None) -> bool:
+    """Whether the hub lacks a file. A mirror may answer 404 without saying what it lacks."""
+    errors = require("huggingface_hub.errors", "reading from the hub")
+    cause = _cause(error) if isinstance(error, Exception) else None
+    lacks_more = isinstance(cause, (errors.RepositoryNotFoundError, errors.RevisionNotFoundError))
+    return cause is not None and _status(cause) == 404 and not lacks_more
+
+
 def explain(
     error: Exception, file_name: str, name: str, revision: str | None, subfolder: str
 ) -> str:

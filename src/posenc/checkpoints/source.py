@@ -13,6 +13,8 @@ from posenc.checkpoints.tables import formats
 from posenc.checkpoints.text import FilePath
 
 CONFIG = "config.json"
+# This is read only where there is no config.json.
+_OPEN_CLIP_CONFIG = "open_clip_config.json"
 
 _LATER_SHARD = re.compile(r"-(?!00001)\d{5}-of-\d{5}\.gguf$")
 # The syntax of huggingface_hub. Its own parser is not used, because only recent releases have it
@@ -32,9 +34,9 @@ class Source:
 
     Attributes:
         name: What the user typed.
-        kind: "hub" for a model on the hub, "model" for a folder with a config.json, "config" for
-            any other JSON file, "gguf", "weights" for a file of weights with a config.json beside
-            it, or "tensors" for any other file or folder of tensors.
+        kind: "hub" for a model on the hub, "model" for a folder with a config, "config" for any
+            other JSON file, "gguf", "weights" for a file of weights with a config beside it, or
+            "tensors" for any other file or folder of tensors.
         path: The file or folder. It is unused for a model on the hub.
         hub: The model, if `kind` is "hub". Everything read through it comes from the same commit.
     """
@@ -47,11 +49,10 @@ class Source:
     def config_path(self) -> Path:
         """The path of the source's config. For a model on the hub, this downloads that one file."""
         if self.hub:
-            return self.hub.fetch(CONFIG)
-        if self.kind == "model":
-            return self.path / CONFIG
-        if self.kind == "weights":
-            return self.path.with_name(CONFIG)
+            return self.hub.fetch_either(CONFIG, _OPEN_CLIP_CONFIG)
+        if self.kind in ("model", "weights"):
+            folder = self.path if self.kind == "model" else self.path.parent
+            return _config_in(folder) or folder / CONFIG
         if self.kind == "config":
             return self.path
         place = "in" if self.path.is_dir() else "beside"
@@ -77,7 +78,7 @@ def resolve(source: FilePath) -> Source:
     file_format = formats.format_of(path)
     if file_format == "gguf":
         return Source(name, "gguf", path)
-    if formats.is_weights(path) and os.path.lexists(path.with_name(CONFIG)):
+    if formats.is_weights(path) and _config_in(path.parent):
         return Source(name, "weights", path)
     return Source(name, "tensors" if formats.has_tensors(path, file_format) else "config", path)
 
@@ -108,6 +109,10 @@ def _hub_model(name: str) -> HubModel | None:
     return HubModel(name, match["repository"], revision and unquote(revision), subfolder)
 
 
+def _config_in(folder: Path) -> Path | None:
+    return next(filter(os.path.lexists, (folder / CONFIG, folder / _OPEN_CLIP_CONFIG)), None)
+
+
 def _folder(name: str, path: Path) -> Source:
     if os.path.lexists(path / CONFIG):
         return Source(name, "model", path)
@@ -119,6 +124,8 @@ def _folder(name: str, path: Path) -> Source:
         raise InvalidValueError(f"{path} holds {len(files)} GGUF files ({names}); name one")
     if files:
         return Source(name, "gguf", files[0])
+    if _config_in(path):
+        return Source(name, "model", path)
     if formats.weight_files(path):
         return Source(name, "tensors", path)
     parts = sorted(part.parent.name for part in path.glob(f"*/{CONFIG}"))

@@ -6,7 +6,7 @@ from typing import Any
 
 from posenc import _checks
 from posenc._errors import InvalidTypeError, InvalidValueError
-from posenc.checkpoints.source import CONFIG, Source
+from posenc.checkpoints.source import Source
 from posenc.checkpoints.text import check_depth, read_json
 
 
@@ -17,7 +17,7 @@ def load_config(source: Any) -> tuple[dict[str, Any], str]:
     """
     if isinstance(source, Source):
         path = source.config_path()
-        name = f"{source.name}/{CONFIG}" if source.kind == "hub" else str(path)
+        name = f"{source.name}/{path.name}" if source.kind == "hub" else str(path)
         config = read_json(path)
     elif isinstance(source, Mapping):
         name, config = "the config", dict(source)

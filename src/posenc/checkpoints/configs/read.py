@@ -23,6 +23,7 @@ from posenc.checkpoints.configs.kinds import (
     with_formulas,
 )
 from posenc.checkpoints.configs.load import load_config
+from posenc.checkpoints.configs.open_clip import is_open_clip, read_open_clip, whole_settings
 from posenc.checkpoints.configs.record import Record
 from posenc.checkpoints.configs.settings import Settings
 from posenc.checkpoints.configs.stack import Stack
@@ -42,11 +43,13 @@ _TEXT_PARTS = (
 
 
 def read_json_config(source: Any) -> ModelPositions:
-    """Read a config in the format of transformers or diffusers, from a `Source` or from memory."""
+    """Read a config in the format of transformers, diffusers or open_clip, from any source."""
     config, name = load_config(source)
     record = Record()
     settings = Settings([("", config)], Family(), record)
     try:
+        if is_open_clip(config):
+            return read_open_clip(config)
         model_type = _model_type(settings)
         named = settings.has("model_type") or families.find(model_type)
         is_model = not _is_scheme(config) and (
@@ -62,6 +65,8 @@ def read_json_config(source: Any) -> ModelPositions:
 
 def text_settings(config: Mapping[str, Any]) -> Settings:
     """Return the section of `config` that describes the text model, together with its family."""
+    if is_open_clip(config):
+        return whole_settings(config)
     return _read(Settings([("", config)], Family(), Record()), None)[2]
 
 
