@@ -19,6 +19,8 @@ diffusers = pytest.importorskip("diffusers")
 
 # These are held to their code in test_other_families.py, or have no class of their own.
 ELSEWHERE = {"bloom", "mpt", "whisper", "speech_to_text"}
+# These have no plain table or bias for each token, so their probes in tests/families run them.
+ELSEWHERE |= {"decision_transformer", "longt5", "reformer", "xlnet"}
 LENGTH = 9
 
 
