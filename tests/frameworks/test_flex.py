@@ -73,22 +73,28 @@ def test_flex_equals_dense(name, setting, causal, device):
 
 @torch.no_grad()
 def test_the_compiled_kernel_while_the_cache_grows(device):
-    """Both biases in one kernel, made inside the compiled function: from counts and positions."""
-    t5 = Everything().to(device).t5
+    """Every bias in one kernel, made inside the compiled function: from counts and positions."""
+    t5, grid = Everything().to(device).t5, posenc.GridDistances((10, 15), prefix=1)
+    weights = e.sample(19 * 29 + 3, e.HEADS)
+    on_device = torch.tensor(weights, device=device)
 
     def both(q, k, v, positions):
         alibi = e.ALIBI.score_mod(q.shape[2], k.shape[2], causal=True)
         buckets = t5.score_mod(q.shape[2], 3 * positions)
-        return flex_attention(q, k, v, lambda score, *at: alibi(buckets(score, *at), *at))
+        offsets = grid.score_mod(on_device, q.shape[2], k.shape[2])
+
+        def modify(score, *at):
+            return alibi(buckets(offsets(score, *at), *at), *at)
+
+        return flex_attention(q, k, v, modify)
 
     torch.compiler.reset()
     compiled = torch.compile(both, fullgraph=True)
     for length in (20, 21, 22, 150):
         q, k, v = heads(2, device, 0), heads(length, device, 1), heads(length, device, 2)
         at = np.arange(length)
-        wanted = attend(
-            q, k, v, e.biases(at[-2:], at)["alibi"] + e.biases(3 * at[-2:], 3 * at)["t5"]
-        )
+        bias = e.biases(at[-2:], at)["alibi"] + e.biases(3 * at[-2:], 3 * at)["t5"]
+        wanted = attend(q, k, v, bias + weights.T[:, grid.index(2, length)])
         result = compiled(q, k, v, torch.tensor(at, device=device))
         np.testing.assert_allclose(e.as_float64(result), wanted, atol=1e-6)
 

@@ -309,8 +309,10 @@ class Torch(Adapter):
 
     def take_pairs(self, lines: Array, index: Array) -> Array:
         (batch, heads, length), (_, rows, columns) = lines.shape, index.shape
-        if index.shape[0] == 1 and self.needs_gradient(lines) and not self.is_tracing():
-            # `gather` has more threads, but it would keep `lines` for the backward pass.
+        # `gather` has more threads, but it keeps `lines` for the backward pass, and on the CPU it
+        # copies a half-precision result in float32.
+        is_costly = self.needs_gradient(lines) or lines.dtype.itemsize == 2
+        if index.shape[0] == 1 and is_costly and not self.is_tracing():
             values = lines.reshape(batch * heads, length).index_select(1, index.reshape(-1))
         else:
             batch = batch if index.shape[0] == 1 else index.shape[0]

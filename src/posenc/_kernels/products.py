@@ -68,7 +68,9 @@ def products(
     # The tokens are divided until the temporaries of a part are no larger than the result.
     others, size = shape[3 - axis], FLOATS[work]
     each = own_batch * heads * (last + 1 - offset + dim) * size + 2 * 8 * shape[0] * others
-    each += batch * heads * others * size if work != dtype else 0
+    # The picked products are wider than the result, as are those in torch's gather for a batch.
+    if work != dtype or (size == 2 and shape[0] > 1):
+        each += batch * heads * others * max(size, 4)
     allowed = max(batch * heads * tokens * others * FLOATS[dtype], _SMALL)
     step = max(allowed // each, -(-tokens // _MOST_PARTS))
     if step >= tokens:

@@ -10,6 +10,8 @@ from posenc._arrays.arguments import check_integers, widen
 from posenc.schemes import distances
 from posenc.schemes.relative import Extent, Relative
 
+_SHORT = 256
+
 
 class ByDistance(Relative):
     """Clips key − query to the scheme's limits, and looks its row up."""
@@ -32,15 +34,19 @@ class ByDistance(Relative):
         return self._rows_at(keys - queries)
 
     def _span(self, queries: Extent, keys: Extent, like: Array) -> Extent:
-        low, high = self._limits
-        first = min(max(keys[0] - queries[1], low), high) - low
-        last = min(max(keys[1] - queries[0], low), high) - low
-        if adapter_of(like).is_tracing():
-            # A compiler cannot read the lookup at distances that may be symbols.
-            return (first, last) if self._lookup(like) is None else (0, self._row_count - 1)
-        lookup = self._lookup(None)
-        rows = np.array([first, last]) if lookup is None else lookup[first : last + 1]
-        return int(rows.min()), int(rows.max())
+        is_tracing, (low, high) = adapter_of(like).is_tracing(), self._limits
+        # Distances may be symbols, at which no lookup can be read. Comparing one with a limit
+        # costs a second compilation when a sequence outgrows it, which a short table is not worth.
+        if is_tracing and (self._row_count <= _SHORT or self._lookup(like) is not None):
+            return 0, self._row_count - 1
+        # Of symbols, `min` and `max` would give shapes that take torch's compiler many minutes.
+        first, last = [
+            (low if distance < low else high if distance > high else distance) - low
+            for distance in (keys[0] - queries[1], keys[1] - queries[0])
+        ]
+        if is_tracing or (lookup := self._lookup(None)) is None:
+            return first, last
+        return int(lookup[first : last + 1].min()), int(lookup[first : last + 1].max())
 
     def _bias(self, weights: Array, queries: Any, keys: Any, causal: bool, dtype: str) -> Array:
         adapter, (low, high) = adapter_of(weights), self._limits

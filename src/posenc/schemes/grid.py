@@ -131,7 +131,7 @@ class GridDistances(Relative):
         return adapter_of(rows).xp.where(kind > 0, kind + (self._offsets - 1), rows)
 
     def _span(self, queries: Extent, keys: Extent, like: Array) -> Extent:
-        if min(queries[0], keys[0]) < self.prefix:
+        if adapter_of(like).is_tracing() or min(queries[0], keys[0]) < self.prefix:
             return 0, self._row_count - 1
         centre = self._offsets // 2
         first = self._place(queries[0]) - self._place(keys[1]) + centre

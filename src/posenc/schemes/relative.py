@@ -214,7 +214,7 @@ class Relative(Scheme):
                 at = [own.to_numpy(positions) for positions in part(start, stop)]
                 extents = [(int(positions.min()), int(positions.max())) for positions in at]
             elif counts is not None and not adapter.is_exporting():
-                lead = max(counts[1] - counts[0], 0)
+                lead = counts[1] - counts[0] if counts[0] <= counts[1] else 0
                 extents = [(lead, lead + counts[0] - 1), (0, counts[1] - 1)]
                 first = extents[axis - 1][0]
                 extents[axis - 1] = first + start, first + stop - 1
