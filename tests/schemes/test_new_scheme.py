@@ -4,7 +4,9 @@ import json
 import re
 from dataclasses import dataclass
 
-from posenc import ALiBi, RoPE
+import pytest
+
+from posenc import ALiBi, ClippedDistances, GridDistances, LogBuckets, RoPE
 from posenc.analysis.diff.compare import compare_sides
 from posenc.analysis.diff.sides import model_side
 from posenc.analysis.model_report import model_report
@@ -96,3 +98,37 @@ def test_the_explorer_charts_a_new_scheme(tmp_path):
     # The page's script fails on a fact that has no label.
     assert [text["fact.strength"] for text in data["text"].values()] == ["strength", "strength"]
     assert data["text"]["en"]["fact.num_heads"] == "Heads"
+
+
+@pytest.mark.parametrize(
+    ("scheme", "chart"),
+    [
+        (
+            ClippedDistances(2, 1),
+            {"values": [0, 1, 2, 3, 3], "facts": {"layers": 2, "size": 4, "left": 2, "right": 1}},
+        ),
+        (LogBuckets(4, 4), {"kind": "rows", "values": [7, 7, 6, 5, 4, 3, 2, 1, 0]}),
+        (
+            GridDistances((2, 3), prefix=1),
+            {"kind": "grid", "facts": {"layers": 2, "size": 18, "tokens": 6, "prefix": 1}},
+        ),
+    ],
+    ids=["clipped", "log", "grid"],
+)
+def test_the_explorer_has_words_for_the_relative_schemes(scheme, chart, tmp_path):
+    page = write_page(tmp_path / "toy.html", model_with(scheme))
+    data = json.loads(re.search('id="data">(.*?)</script>', page.read_text("utf-8"))[1])
+    (shown,) = data["spectra"]
+    assert {key: shown[key] for key in chart} == chart
+    for text in data["text"].values():
+        assert f"spectrum.{shown['kind']}" in text
+        assert all(text[f"fact.{name}"] != name for name in shown["facts"])
+
+
+def test_diff_tells_the_relative_schemes_apart():
+    assert causes(ClippedDistances(64, 8), LogBuckets(8, 32)) == [
+        "A is a table of clipped distances, B is a table of logarithmic buckets"
+    ]
+    assert causes(GridDistances((7, 7)), GridDistances((7, 9))) == [
+        "A has shape[1]=7, B has shape[1]=9"
+    ]

@@ -59,8 +59,8 @@ def _points(scheme: Scheme | None) -> int:
         # Computing the frequencies is slow for a scheme that is too wide to draw.
         return scheme.dim // 2
     chart = scheme._chart()
-    # The bucket of distance 0 is not counted.
-    return len(chart.values) - (chart.kind == "buckets")
+    # Distance 0 is not counted.
+    return len(chart.values) - (chart.kind in ("buckets", "rows"))
 
 
 def _spectrum(source: SourceSchemes, name: str) -> Data:

@@ -7,7 +7,7 @@ import { extent } from "./vectors.js";
 
 /** The `main` chart, and under a scaling its `stretch`, with those of `others` behind it. */
 export function chartsOf(spectrum, others) {
-  const main = { wavelengths, slopes, buckets }[spectrum.kind]?.(spectrum);
+  const main = { wavelengths, slopes, buckets, rows }[spectrum.kind]?.(spectrum);
   return { main, stretch: spectrum.unscaled && stretch(spectrum, others, main) };
 }
 
@@ -89,15 +89,24 @@ function slopes({ values }) {
 }
 
 function buckets({ values }) {
+  return byDistance(values, say("axis.bucket"), say("t5.self"));
+}
+
+function rows({ values }) {
+  return byDistance(values, say("axis.row"), say("axis.row"));
+}
+
+/** One value for each key − query, with distance 0 in the middle. */
+function byDistance(values, label, name) {
   const first = (1 - values.length) / 2;
   return {
     x: { label: say("axis.distance"), first, count: values.length },
-    y: { label: say("axis.bucket"), limits: [0, extent(values)[1]] },
+    y: { label, limits: [0, extent(values)[1]] },
     curves: [{ kind: "first", values }],
     selected: -first,
     describe: (index) => [
       say("distance", { distance: signed(first + index) }),
-      `${say("t5.self")} = ${values[index]}`,
+      `${name} = ${values[index]}`,
     ],
   };
 }
