@@ -76,6 +76,8 @@ GOALS = [
     Goal("Biases from counts", "biases", "fill", 2),
     Goal("Biases from positions", "bias-positions", "usual", 3),
     Goal("Biases from positions", "memory", "result", 1.5, "positions"),
+    Goal("Shaw's scores", "relative", "transformers", 3, "Shaw"),
+    Goal("Relative scores", "memory", "result", 3, "`scores`"),
     Goal("`similarity`", "memory", "beyond", 100, "similarity"),
     Goal("`posenc table` at width 2^20", "commands", "beyond", 100, "1048576"),
 ]

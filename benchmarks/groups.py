@@ -16,6 +16,7 @@ COMPARISONS = {
     "far-row": "tables.far_row",
     "forward": "modules.forward",
     "biases": "modules.biases",
+    "relative": "relative.scores",
     "rope": "rotary.fresh",
     "decoding": "rotary.decoding",
     "training": "rotary.training",

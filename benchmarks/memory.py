@@ -29,6 +29,11 @@ def cases() -> Iterator[tuple[str, Callable]]:
     yield "ALiBi from 2,048 positions", lambda: [posenc.ALiBi(8).bias(positions)]
     yield "ALiBi from fractional positions", lambda: [posenc.ALiBi(8).bias(positions / 8)]
     yield "T5 from 2,048 positions", lambda: [posenc.T5Buckets().bias(weights, positions)]
+    q = np.ones((1, 16, 900, 64), np.float32)
+    for name, left, right in [("Shaw", 64, 8), ("Conformer", 4999, 4999)]:
+        table = np.ones((left + right + 1, 64), np.float32)
+        scores = partial(posenc.ClippedDistances(left, right).scores, q, table)
+        yield f"`scores` of {name}, L = 900, {len(table):,} rows", lambda call=scores: [call()]
     distances = np.arange(200_000)
     yield (
         "`similarity` of 200,000 at width 512",
