@@ -64,6 +64,17 @@ def test_scheme_json():
     assert [posenc.from_dict(scheme) for scheme in stored] == SCHEMES
 
 
+def test_relative_schemes():
+    schemes = [
+        posenc.ClippedDistances(64, 8),
+        posenc.LogBuckets(256, 512),
+        posenc.GridDistances((14, 20), prefix=1),
+    ]
+    stored = json.loads((STORED / "relative-1.json").read_text())
+    assert [posenc.from_dict(scheme) for scheme in stored] == schemes
+    assert pickle.loads((STORED / "relative-1.pickle").read_bytes()) == schemes
+
+
 def test_pickled_schemes():
     assert pickle.loads((STORED / "schemes-1.pickle").read_bytes()) == SCHEMES
 
