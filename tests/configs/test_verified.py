@@ -15,8 +15,6 @@ from posenc.checkpoints.configs import families
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-diffusers = pytest.importorskip("diffusers")
-
 # These are held to their code in test_other_families.py, or have no class of their own.
 ELSEWHERE = {"bloom", "mpt", "whisper", "speech_to_text"}
 # These have no plain table or bias for each token, so their probes in tests/families run them.
@@ -30,8 +28,8 @@ def named(*kinds):
 
 
 def test_every_tested_rotary_family_is_in_a_sweep():
-    by_keys = {family.name for family in families.with_key_patterns()} - DIFFUSION.keys()
-    assert set(named("rope")) - by_keys - {"mpnet"} <= {*understood(), *DIFFUSION}
+    by_keys = {family.name for family in families.with_key_patterns()}
+    assert set(named("rope")) - by_keys - {"mpnet"} <= set(understood())
 
 
 def test_every_model_of_parts_is_one_of_transformers():
@@ -128,40 +126,3 @@ def test_the_stacks_are_those_of_the_saved_class():
             assert set(reading.schemes) == parts & {"encoder", "decoder"}, saved
 
     each(["t5", "umt5", "bart", "marian", "whisper"], check)
-
-
-SMALL = {"num_layers": 1, "num_attention_heads": 1}
-DIFFUSION = {
-    "FluxTransformer2DModel": {"num_single_layers": 2, "axes_dims_rope": (8, 12, 28)},
-    "Flux2Transformer2DModel": {"num_single_layers": 2, "axes_dims_rope": (4, 8, 12, 24)},
-    "WanTransformer3DModel": {"patch_size": (1, 1, 1), "ffn_dim": 8},
-    "CogVideoXTransformer3DModel": {"use_rotary_positional_embeddings": True},
-}
-
-
-@pytest.mark.parametrize("name", DIFFUSION)
-def test_a_diffusion_model_turns_each_pair_by_its_axis(name):
-    width = 64 if name.startswith(("Wan", "Cog")) else 48
-    model = getattr(diffusers, name)(**SMALL, **DIFFUSION[name], attention_head_dim=width)
-    reading = read_config(dict(model.config) | {"_class_name": name})
-    rope, shape = reading.only(), (2, 3, 5)
-    positions = torch.cartesian_prod(*map(torch.arange, shape))
-    if name.startswith("Wan"):
-        cos, sin = (part[0, :, 0] for part in model.rope(torch.ones(1, 1, *shape)))
-    elif name.startswith("Cog"):
-        rotary = diffusers.models.embeddings.get_3d_rotary_pos_embed
-        cos, sin = rotary(width, ((0, 0), shape[1:]), shape[1:], shape[0])
-    else:
-        positions = torch.cat([positions, 7 * positions], 1)[:, : len(rope.axes.sections)]
-        cos, sin = model.pos_embed(positions)
-    x = torch.randn(1, 1, len(positions), width, generator=torch.Generator().manual_seed(0))
-    theirs = diffusers.models.embeddings.apply_rotary_emb(x, (cos, sin))
-    torch.testing.assert_close(rope(x, positions), theirs.float(), rtol=0, atol=1e-5)
-    assert reading.verified
-    blocks = [m for key, m in model.named_children() if key.endswith("blocks")]
-    assert len(reading.layers) == sum(map(len, blocks))
-    defaults = inspect.signature(type(model).__init__).parameters
-    stock = {key: p.default for key, p in defaults.items() if key != "self"}
-    rotating = {"_class_name": name, "use_rotary_positional_embeddings": True}
-    bare, full = read_config(rotating), read_config(stock | rotating)
-    assert (bare.schemes, bare.layers) == (full.schemes, full.layers)

@@ -42,8 +42,7 @@ def layer_count(settings: Settings) -> int | None:
     elif (stated := settings.integer("num_hidden_layers", low=0)) is None:
         return None
     else:
-        more = settings.integer(pattern["more"], low=0) if "more" in pattern else 0
-        count = stated * pattern.get("sublayers", 1) + (more or 0)
+        count = stated * pattern.get("sublayers", 1)
     _check_count(count)
     return count
 

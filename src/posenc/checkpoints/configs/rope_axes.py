@@ -21,8 +21,9 @@ def with_axes(rope: RoPE, parameters: Settings, settings: Settings) -> RoPE:
         return rope
     if kind in GRIDS:
         return _on_grid(rope, kind, pairs, settings)
-    if kind in ("listed", "wan", "cogvideox"):
-        return replace(rope, axes=Axes(_sections(kind, pairs, settings)))
+    if kind == "listed":
+        widths = [as_integer(*item, low=2) for item in settings.items("axes_dims") or ()]
+        return replace(rope, axes=Axes([width // 2 for width in widths]))
     if kind == "alternating":
         return replace(rope, axes=Axes((pairs - pairs // 2, pairs // 2), kind="interleaved"))
 
@@ -41,15 +42,6 @@ def with_axes(rope: RoPE, parameters: Settings, settings: Settings) -> RoPE:
             raise
         settings.note_not_understood(f"the positions of images, because the default {error}")
         return rope
-
-
-def _sections(kind: str, pairs: int, settings: Settings) -> list[int]:
-    """The number of pairs for each axis in a diffusion model."""
-    if kind == "wan":
-        return [pairs - pairs // 3 * 2, pairs // 3, pairs // 3]
-    if kind == "cogvideox":
-        return [pairs // 4, pairs // 8 * 3, pairs // 8 * 3]
-    return [as_integer(*item, low=2) // 2 for item in settings.items("axes_dims") or ()]
 
 
 def with_sections(rope: RoPE, kind: str, sections: list[int], key: str) -> RoPE:
