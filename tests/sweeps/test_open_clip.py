@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from posenc import Learned, RoPE, Sinusoidal, grid_positions, read_config
-from posenc.checkpoints.configs import families
+from posenc.checkpoints.configs.open_clip_keys import KEYS
 
 torch = pytest.importorskip("torch")
 if not (_SPEC := importlib.util.find_spec("open_clip")):
@@ -195,14 +195,11 @@ def test_each_rotation_in_a_forward_pass_is_the_scheme(keys, registers, build, o
 
 
 def test_the_known_keys_are_those_that_open_clip_takes(open_clip):
-    def keys(row):
-        return set(families.find(row, "open_clip").reads)
-
     decoder = open_clip.coca_model.MultimodalCfg
     sections = {"text": open_clip.CLIPTextCfg, "coca": decoder, "mammut": decoder}
     sections |= dict.fromkeys(("vit", "resnet"), open_clip.CLIPVisionCfg)
     for row, section in sections.items():
-        assert keys(row) == {field.name for field in dataclasses.fields(section)}
+        assert set(KEYS[row]) == {field.name for field in dataclasses.fields(section)}
     models = (open_clip.CLIP, open_clip.CoCa, open_clip.MaMMUT, open_clip.CLAP)
     taken = {key for model in models for key in inspect.signature(model).parameters}
-    assert keys("whole") == taken - {"cast_dtype"} | {"custom_text"}
+    assert set(KEYS["whole"]) == taken - {"cast_dtype"} | {"custom_text"}

@@ -7,6 +7,7 @@ from typing import Any
 from posenc.checkpoints.configs import families
 from posenc.checkpoints.configs.families import Family
 from posenc.checkpoints.configs.kinds import named_after, read_stacks
+from posenc.checkpoints.configs.open_clip_keys import KEYS
 from posenc.checkpoints.configs.record import Record
 from posenc.checkpoints.configs.settings import Settings
 from posenc.checkpoints.configs.stack import Stack
@@ -111,4 +112,5 @@ def _tower(whole: Settings, key: str) -> Settings:
 
 
 def _row(name: str) -> Family:
-    return families.find(name, NAME) or Family()
+    """A row of the table, whose `reads` are all the keys that open_clip takes there."""
+    return replace(families.find(name, NAME) or Family(), reads=KEYS[name])
