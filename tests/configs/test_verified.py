@@ -17,6 +17,14 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 # These are held to their code in test_other_families.py, or have no class of their own.
 ELSEWHERE = {"bloom", "mpt", "whisper", "speech_to_text"}
+# These cannot be run on text alone, so their probes in tests/families run their tables.
+ELSEWHERE |= {
+    "bridgetower_text_model",
+    "kosmos_2_text_model",
+    "kosmos_2_5_text_model",
+    "tvp",
+    "vilt",
+}
 # These have no plain table or bias for each token, so their probes in tests/families run them.
 ELSEWHERE |= {"decision_transformer", "longt5", "reformer", "xlnet"}
 LENGTH = 9
