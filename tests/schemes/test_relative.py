@@ -217,7 +217,7 @@ Q, TABLE = whole_numbers(2, 3, 5, 8), whole_numbers(7, 8)
         (lambda: SHAW.scores(Q, TABLE, np.ones((3, 5), int)), ValueError, "batch of 2 .* of 3"),
         (lambda: SHAW.index([0.5]), TypeError, "queries must be integers"),
         (lambda: SHAW.bias(TABLE, 2, np.arange(3.0)), TypeError, "keys must be integers"),
-        (lambda: SHAW.index(None), TypeError, "queries is None; give a count"),
+        (lambda: SHAW.index(None), TypeError, "got None; only GridDistances"),
         (lambda: SHAW.index(10**7), MemoryError, "GB"),
         (lambda: BEIT.scores(np.ones((1, 1, 49, 2)), np.ones((172, 2))), ValueError, "50 queries"),
         (lambda: SWIN.index(50), IndexError, "queries has token 49.*`prefix`"),

@@ -211,7 +211,8 @@ def _positions(adapter: Adapter, name: str, positions: Any, like: Array) -> Arra
         return adapter.arange(0, count, like)[None]
     if positions is None:
         raise InvalidTypeError(
-            f"{name} is None; give a count or positions, as only GridDistances knows its tokens"
+            f"{name} must be an array of positions or a count, got None; only GridDistances has "
+            "a default"
         )
     given, positions = positions, as_positions(adapter, positions, like, name=name)
     if positions.ndim not in (1, 2):
