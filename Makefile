@@ -72,7 +72,7 @@ $(DEMO)/pip $(DEV)/pip: %/bin/pip:
 .venv/requirements: $(wildcard requirements/*.txt) | $(DEV)/pip
 	$(DEV)/$(INSTALL) -r requirements/torch.txt
 	$(DEV)/$(INSTALL) -r requirements/dev.txt
-	$(DEV)/$(INSTALL) --no-deps -r requirements/open-clip.txt
+	$(DEV)/$(INSTALL) --no-deps --upgrade --target .venv/peers -r requirements/vision-peers.txt
 	$(DEV)/$(INSTALL) -r requirements/mlx.txt || echo "MLX could not be installed, so its tests will skip"
 	@touch $@
 

@@ -79,19 +79,16 @@ _REPAIRS = {
 }
 
 
+# Their rows are formulas, which tests/sweeps/test_families.py holds to their code.
+PROBED = {"clvp_encoder", "gemma4_vision", "lightglue", "neucodec", "xcodec2"}
 NOT_UNDERSTOOD = {
-    "clvp_encoder",
     "esmfold2",
-    "gemma4_vision",
     "hunyuan_vl_text",
-    "lightglue",
     "mistral_large4_text",
     "molmo3",
     "musicflamingo",
     "nanochat",
-    "neucodec",
     "vjepa2",
-    "xcodec2",
 }
 
 
@@ -108,7 +105,7 @@ def each(names, check):
 
 
 def understood():
-    return [name for name in rotary_types() if name not in NOT_UNDERSTOOD]
+    return [name for name in rotary_types() if name not in NOT_UNDERSTOOD | PROBED]
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from posenc import ALiBi, Axes, Learned, RoPE, read_config
+from posenc import ALiBi, Axes, Learned, LogBuckets, RoPE, Sinusoidal, read_config
 from posenc.scaling import Llama3, YaRN
 
 SIZES = {"hidden_size": 512, "num_attention_heads": 4, "num_hidden_layers": 4}
@@ -26,7 +26,7 @@ def test_a_verified_reading_has_no_doubts():
         ({"model_type": "novel", "rope_theta": 1e4}, "novel is not in the table", ()),
         ({"model_type": "orion"}, "not tested against the code", ()),
         ({"rope_scaling": {"type": "linear", "factor": 2}}, "the length before the linear", ()),
-        ({"vision_config": {"model_type": "swin"}}, "not understood: swin", ()),
+        ({"vision_config": {"model_type": "dinat"}}, "not understood: dinat", ()),
         ({"model_type": "step3p7"}, "there is no text_config", ()),
         ({"architectures": ["CohereForCausalLM"]}, "CohereForCausalLM, encodes positions", ()),
         ({"architectures": ["Novel"], "auto_map": {"AutoModel": "a.Novel"}}, "own code", ()),
@@ -59,11 +59,10 @@ def test_a_repeated_key_is_unused_only_if_it_differs():
     [
         {},
         {"rms_norm_eps": 1e-6, "num_key_value_heads": 2},
-        {"model_type": "parakeet_encoder", "num_key_value_heads": 4},
+        {"num_key_value_heads": 4, "conv_kernel_size": 9},
         {"rope_theta": 1e4, "use_rope": False},
         {"rope_theta": 1e4, "patch_size": 14},
         {"type_vocab_size": 2, "max_relative_position": 64},
-        {"model_type": "deberta-v2", "position_biased_input": False, "relative_attention": True},
         {"model_type": "gpt2", "max_position_embeddings": 0, "rotary_emb_fraction": 0.5},
     ],
     ids=str,
@@ -71,6 +70,14 @@ def test_a_repeated_key_is_unused_only_if_it_differs():
 def test_no_scheme_is_given_without_a_sign_of_it(keys):
     model = read_config(LLAMA | {"model_type": "novel"} | keys)
     assert (model.understood, model.verified, model.schemes) == (False, False, {})
+
+
+def test_relative_attention_is_not_read_as_rope_or_as_a_table():
+    parakeet = read_config({"model_type": "parakeet_encoder", "num_key_value_heads": 4})
+    assert parakeet.only() == Sinusoidal(1024) and "distance" in str(parakeet.notes)
+    keys = {"position_biased_input": False, "relative_attention": True, "position_buckets": 256}
+    deberta = read_config({"model_type": "deberta-v2", "pos_att_type": "p2c|c2p", **keys})
+    assert deberta.verified and deberta.only() == LogBuckets(256, 512)
 
 
 def interleaved(dim, **settings):

@@ -69,7 +69,9 @@ def test_a_convolution_is_understood_by_saying_so(cli, saved):
         model.only()
     printed = cli("inspect", saved(WAV2VEC2)).out
     assert "positions by     convolution" in printed and "no positional encoding" not in printed
-    assert json.loads(cli("inspect", saved(WAV2VEC2), "--json").out)["mechanisms"] == ["convolution"]
+    assert json.loads(cli("inspect", saved(WAV2VEC2), "--json").out)["mechanisms"] == [
+        "convolution"
+    ]
     assert "by convolution" in cli("plot", "spectrum", saved(WAV2VEC2)).err
 
 

@@ -15,18 +15,13 @@ from posenc.checkpoints.configs import families
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-# These are held to their code in test_other_families.py, or have no class of their own.
-ELSEWHERE = {"bloom", "mpt", "whisper", "speech_to_text"}
-# These cannot be run on text alone, so their probes in tests/families run their tables.
-ELSEWHERE |= {
-    "bridgetower_text_model",
-    "kosmos_2_text_model",
-    "kosmos_2_5_text_model",
-    "tvp",
-    "vilt",
+# These do not run small on text alone. The sweep in tests/sweeps/test_families.py has them.
+ELSEWHERE = {
+    *("blip_2_qformer", "bloom", "bridgetower_text_model", "decision_transformer", "longt5"),
+    *("kosmos_2_5_text_model", "kosmos_2_text_model", "moonshine_streaming_encoder", "moshi_depth"),
+    *("mpt", "reformer", "sam3_lite_text_text_model", "speech_to_text", "tvp", "vilt", "whisper"),
+    "xlnet",
 }
-# These have no plain table or bias for each token, so their probes in tests/families run them.
-ELSEWHERE |= {"decision_transformer", "longt5", "reformer", "xlnet"}
 LENGTH = 9
 
 

@@ -37,7 +37,7 @@ def load(config):
         (NOVEL | {"rope_theta": 1e4, "use_dynamic_ntk": True}, r"its own \(use_dynamic_ntk\)"),
         (NOVEL | {"position_embedding_type": "absolute"}, "no table is changed on a guess"),
         (NOVEL | {"position_embedding_type": "sinusoidal"}, "no table is changed on a guess"),
-        ({"model_type": "parakeet_encoder"}, "not understood: parakeet_encoder"),
+        ({"model_type": "parakeet_encoder"}, "parakeet_encoder tells position by Sinusoidal"),
         ({"_class_name": "WanTransformer3DModel"}, "has positions on a grid"),
     ],
     ids=range(11),

@@ -2,36 +2,26 @@
 
 import copy
 import dataclasses
-import importlib
-import importlib.util
 import inspect
 import json
 import re
-import sys
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
+from families import vision_peers
 
 from posenc import Learned, RoPE, Sinusoidal, grid_positions, read_config
 from posenc.checkpoints.configs.open_clip_keys import KEYS
 
 torch = pytest.importorskip("torch")
-if not (_SPEC := importlib.util.find_spec("open_clip")):
-    pytest.skip("open_clip is not installed", allow_module_level=True)
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 SHIPPED = {
     file.stem: json.loads(file.read_text("utf-8"))
-    for file in sorted(Path(_SPEC.origin).with_name("model_configs").glob("*.json"))
+    for file in sorted(vision_peers.FOLDER.glob("open_clip/model_configs/*.json"))
 }
-# open_clip imports these for its images, its tokenizer and its frozen batch norms.
-UNUSED = (
-    *("ftfy", "torchvision", "torchvision.ops", "torchvision.ops.misc"),
-    *("torchvision.transforms", "torchvision.transforms.functional"),
-)
 NARROW = {"width": 48, "heads": 4, "layers": 2, "vocab_size": 50}
 MODERN = NARROW | {"text_arch": "modern", "eos_id": 49}
 VIT = {"width": 64, "layers": 1, "output_tokens": True}
@@ -69,17 +59,7 @@ CHANGED = [
 
 @pytest.fixture(scope="module")
 def open_clip():
-    # transformers must look for torchvision before there is a stand-in to find.
-    importlib.import_module("transformers.modeling_utils")
-    stand_ins = {name: mock.MagicMock() for name in UNUSED if name not in sys.modules}
-    for stand_in in stand_ins.values():
-        stand_in.FrozenBatchNorm2d = torch.nn.Module
-    sys.modules.update(stand_ins)
-    try:
-        return importlib.import_module("open_clip")
-    finally:
-        for name in stand_ins:
-            del sys.modules[name]
+    return vision_peers.load("open_clip")
 
 
 @pytest.fixture

@@ -100,6 +100,10 @@ class ModelPositions:
         """The text model's schemes, without those of other parts."""
         return {name: scheme for name, scheme in self.schemes.items() if name not in self._others}
 
+    def _main(self) -> set[AnyScheme]:
+        """The text model's schemes, without the further ones."""
+        return set(self._own().values()) - self._further
+
     def _kinds(self) -> list[str]:
         """The class of each scheme and the name of each mechanism, in all parts, once each."""
         classes = [type(scheme).__name__ for scheme in self.schemes.values()]
@@ -121,8 +125,7 @@ class ModelPositions:
             PosencError: If the text model has no scheme, has several different ones, or is not
                 understood. The message lists the schemes.
         """
-        own = self._own()
-        main = set(own.values()) - self._further
+        own, main = self._own(), self._main()
         if self.understood and len(main) == 1:
             return main.pop()
         model = f"this {self.model_type} model" if self.model_type else "this model"
@@ -132,7 +135,7 @@ class ModelPositions:
         if not self.schemes:
             raise InvalidValueError(f"{model} {self._describe_kinds()}, so it has no scheme")
         listed = "; ".join(f"{name!r}: {s}" for name, s in (own or self.schemes).items())
-        count = f"{len(own)} schemes" if own else "no scheme in a text model, only in other parts"
+        count = f"{len(own)} schemes" if main else "no scheme in a text model, only in other parts"
         raise InvalidValueError(f"{model} has {count} ({listed}); choose one from .schemes")
 
 

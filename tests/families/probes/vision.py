@@ -5,14 +5,18 @@ import inspect
 import math
 
 import torch
+from families import vision_peers
 from families.blueprint import config_of, real
 from families.observations import Index, Mechanism, Rows
-from families.probes import CLASSES, SETTINGS, probe, tables, unrelated
+from families.probes import CLASSES, SETTINGS, VARIANTS, probe, tables, unrelated
 from families.probes.common import counting
 
 CLASSES["hiera"] = "HieraForPreTraining"
 CLASSES["videomae"] = "VideoMAEForPreTraining"
 CLASSES["vit_mae"] = "ViTMAEForPreTraining"
+CLASSES["timm_backbone"] = lambda config: vision_peers.load("timm").create_model(config.backbone)
+SETTINGS["timm_backbone"] = {"backbone": "resnet50"}
+VARIANTS["timm_backbone"] = [{"backbone": f"resnet{depth}"} for depth in (18, 34, 101, 152)]
 SETTINGS["depth_pro"] = {"use_fov_model": True}
 SETTINGS["hiera"] = {"decoder_hidden_size": 512, "decoder_depth": 2, "decoder_num_heads": 16}
 SETTINGS["vitdet"] = {"window_size": 5, "window_block_indices": [0, 1, 3]}

@@ -62,10 +62,12 @@ def with_formulas(settings: Settings, main: Stack) -> Stack:
         stack.layers = [first] * count
         if length := evaluate(settings, family.length):
             stack.length = _checks.integer("the length", length, 1, _checks.MAX_POSITION)
-        if first:
-            stack.lengths[first] = (stack.length or stack.schemes[first]._max_length, None)
+        if first and (scheme := stack.schemes[first]):
+            # The size of a grid of distances is that of one window, not of the input.
+            rows = scheme._max_length if isinstance(scheme, Learned) else None
+            stack.lengths[first] = (stack.length or rows, None)
     mains = {*main.schemes.values(), stack.schemes.get(MAIN)} - {None}
-    if mains and not settings.record.in_tower:
+    if (mains or family.kind != "formulas") and not settings.record.in_tower:
         settings.record.further |= set(stack.schemes.values()) - mains
     stack.mechanisms = holding(settings, family.mechanisms)
     for name in stack.mechanisms:

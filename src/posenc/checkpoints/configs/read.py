@@ -1,7 +1,7 @@
 """Reading how a model encodes positions from its config."""
 
 import contextlib
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from posenc import _checks
@@ -104,30 +104,20 @@ def _read(settings: Settings, expected: str | None) -> tuple[Stack, Stack, Setti
 
     for key, part in parts.items():
         others += named_after(key.removesuffix("_config"), _read_part(part, key, types.get(key)))
-    if own.family.kind == "formulas" and not text_key:
-        text.obstacle = _note_missing_parts(own, parts, text + others)
-    if text_key and text_key.startswith(("encoder", "decoder")):
+    missing = [key for key in types if key not in (*parts, *_text_keys(family))]
+    unread = f"the config has no {' or '.join(missing)}, so posenc has not read the positions there"
+    if own.family.kind == "formulas" and not (text_key or text.schemes or others.schemes):
+        # Its positions may all be in a part that is missing or unknown.
+        text.obstacle = unread if missing else others.obstacle
+    if missing:
+        (own.note_not_understood if text.obstacle == unread else own.note)(unread)
+    if text_key and (text_key.startswith("decoder") or text_key not in _TEXT_PARTS):
         text = named_after(text_key.removesuffix("_config"), text)
     return text, others, own
 
 
 def _text_keys(family: Family | None) -> tuple[str, ...]:
     return (family.main,) if family and family.main else _TEXT_PARTS
-
-
-def _note_missing_parts(settings: Settings, parts: Container[str], found: Stack) -> str:
-    """Say which parts the config leaves out, as it does a backbone that it only names.
-
-    If no other part has a scheme, return that as the reason why the model is not understood.
-    """
-    missing = [key for key in settings.family.parts if key not in parts]
-    text = f"the config has no {' or '.join(missing)}, so posenc has not read the positions there"
-    if missing and not found.schemes:
-        settings.note_not_understood(text)
-        return text
-    if missing:
-        settings.note(text)
-    return ""
 
 
 def _check_class(settings: Settings, found: Stack) -> None:
@@ -216,7 +206,7 @@ def _read_part(part: Settings, key: str, expected: str | None) -> Stack:
             text, others, _ = _read(part, expected)
         except PosencError as error:
             part.note_not_understood(f"{key}: {error}")
-            return Stack()
+            return Stack(obstacle=f"{key}: {error}")
     return text + others
 
 
@@ -246,6 +236,10 @@ def _parts(settings: Settings) -> dict[str, Settings]:
                 or (named and (nested or looks_like_a_model(part)))
             ):
                 parts[key] = part
+    if "backbone_config" in settings.family.parts.keys() - parts and settings.has("backbone"):
+        # Older configs only name their backbone.
+        only_named = {"model_type": "timm_backbone", "backbone": config["backbone"]}
+        parts["backbone_config"] = Settings([(prefix, only_named)], Family(), settings.record)
     for key in ("text_config", "vision_config"):
         # In CLIP and its relatives, an older text_config_dict overrides text_config.
         if isinstance(older := config.get(f"{key}_dict"), Mapping):

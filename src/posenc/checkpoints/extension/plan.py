@@ -117,8 +117,8 @@ def plan_extension(
 
 
 def _uses(model: ModelPositions, test: Callable[[Scheme], bool]) -> bool:
-    """Whether any scheme of the text model passes `test`."""
-    return any(map(test, model._own().values()))
+    """Whether any main scheme of the text model passes `test`."""
+    return any(map(test, model._main()))
 
 
 def _check(section: TextSection, model: ModelPositions) -> None:
