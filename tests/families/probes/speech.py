@@ -34,14 +34,22 @@ SETTINGS["qwen3_omni_moe"] = {
         "spatial_merge_size": 2,
     },
 }
-CLASSES["seamless_m4t"] = "SeamlessM4TModel"
-CLASSES["seamless_m4t_v2"] = "SeamlessM4Tv2Model"
-CLASSES["speecht5"] = lambda config: getattr(
-    transformers, (config.architectures or ["SpeechT5ForSpeechToSpeech"])[0]
-)(config)
+
+
+def _saved_class(default):
+    return lambda config: getattr(transformers, (config.architectures or [default])[0])(config)
+
+
+CLASSES["seamless_m4t"] = _saved_class("SeamlessM4TModel")
+CLASSES["seamless_m4t_v2"] = _saved_class("SeamlessM4Tv2Model")
+CLASSES["speecht5"] = _saved_class("SpeechT5ForSpeechToSpeech")
 CLASSES["voxtral_realtime_text"] = "VoxtralRealtimeTextModel"
 VARIANTS["speecht5"] = [
     {"architectures": [f"SpeechT5For{task}"]} for task in ("SpeechToText", "TextToSpeech")
+]
+VARIANTS["seamless_m4t"] = [{"architectures": ["SeamlessM4TForSpeechToText"]}]
+VARIANTS["seamless_m4t_v2"] = [
+    {"architectures": [f"SeamlessM4Tv2For{task}"]} for task in ("SpeechToText", "TextToSpeech")
 ]
 VARIANTS["speech-encoder-decoder"] = [
     {"encoder": {"model_type": "wavlm"}, "decoder": {"model_type": "mbart", "d_model": 512}}

@@ -7,12 +7,15 @@ from unittest import mock
 import torch
 from families.blueprint import config_of, real
 from families.observations import Index, Mechanism, Rotation, Rows, Slopes, Table
-from families.probes import SETTINGS, probe, tables, unrelated
+from families.probes import SETTINGS, VARIANTS, probe, tables, unrelated
 from families.probes.common import counting
 
 _DISENTANGLED = {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]}
 SETTINGS["deberta"] = _DISENTANGLED
 SETTINGS["deberta-v2"] = _DISENTANGLED | {"position_buckets": 256}
+VARIANTS["deberta-v2"] = [{"conv_kernel_size": 3}]
+VARIANTS["granitemoehybrid"] = [{"position_embedding_type": word} for word in ("nope", None)]
+VARIANTS["zamba2"] = [{"use_mem_rope": False}]
 SETTINGS["gemma4_assistant"] = {
     "text_config": {"hidden_size_per_layer_input": 0, "vocab_size_per_layer_input": 0}
 }
