@@ -1,5 +1,6 @@
 """Fixtures that every test may use."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -111,3 +112,9 @@ def real_files():
     if not folder.is_dir():
         pytest.skip("the folder of publishers' configs and GGUF files is absent")
     return folder
+
+
+def pytest_collection_finish():
+    """The frameworks are millions of objects that never die, so spare the collector from them."""
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)

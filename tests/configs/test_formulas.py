@@ -84,9 +84,17 @@ def test_only_gives_the_main_scheme_beside_further_ones():
 
 
 def test_a_model_whose_positions_are_in_a_missing_part_is_not_said_to_have_none(cli, saved):
-    config = {"model_type": "depth_anything", "backbone": "facebook/dinov2-small"}
-    assert not read_config(config).verified
-    assert "no positional encoding" not in cli("inspect", saved(config)).out
+    for keys in ({}, {"backbone": "facebook/dinov2-small"}):
+        config = {"model_type": "depth_anything", **keys}
+        assert not read_config(config).understood
+        assert "no positional encoding" not in cli("inspect", saved(config)).out
+
+
+@pytest.mark.parametrize(("backbone", "verified"), [("resnet50", True), ("swin_tiny", False)])
+def test_a_backbone_that_is_only_named_is_verified_only_if_known(backbone, verified):
+    model = read_config({"model_type": "detr", "backbone": backbone})
+    assert (model.understood, model.verified) == (True, verified)
+    assert model.mechanisms == ("backbone.convolution",) * verified
 
 
 @pytest.mark.parametrize(
@@ -121,3 +129,17 @@ def test_diff_never_calls_two_mechanisms_the_same_by_their_name(cli, saved, othe
 def test_extend_refuses_a_mechanism_by_name(config, named):
     with pytest.raises(PosencError, match=named):
         hf.extend(config, 2**16)
+
+
+@pytest.mark.parametrize(("name", "rows"), [("clip", 99), ("owlvit", 16)])
+def test_an_older_section_counts_only_where_transformers_reads_it(name, rows):
+    transformers = pytest.importorskip("transformers")
+    sections = {"text_config": {}, "text_config_dict": {"max_position_embeddings": 99}}
+    model = read_config({"model_type": name, **sections})
+    assert (model.only().size, model.verified) == (rows, name == "clip")
+    assert transformers.CONFIG_MAPPING[name](**sections).text_config.max_position_embeddings == rows
+
+
+def test_a_nested_model_that_lacks_its_text_model_is_not_verified():
+    detector = {"model_type": "sam3", "vision_config": {}}
+    assert not read_config({"model_type": "sam3_video", "detector_config": detector}).verified

@@ -177,7 +177,7 @@ def _flat_part(settings: Settings, whole: Family) -> Family:
             f"{whole.name} has its positions in parts that this config leaves out"
         )
         return whole
-    if not (whole.flat or settings.record.in_tower):
+    if not whole.flat:
         settings.assume(
             "section",
             f"there is no {key}, so the keys at the top level are read in its place; transformers "
@@ -240,9 +240,10 @@ def _parts(settings: Settings) -> dict[str, Settings]:
         # Older configs only name their backbone.
         only_named = {"model_type": "timm_backbone", "backbone": config["backbone"]}
         parts["backbone_config"] = Settings([(prefix, only_named)], Family(), settings.record)
+    # In CLIP and its relatives, an older text_config_dict overrides text_config.
+    has_dicts = settings.family.uses("config_dicts") or not settings.family.name
     for key in ("text_config", "vision_config"):
-        # In CLIP and its relatives, an older text_config_dict overrides text_config.
-        if isinstance(older := config.get(f"{key}_dict"), Mapping):
+        if has_dicts and isinstance(older := config.get(f"{key}_dict"), Mapping):
             path = f"{prefix}{key}_dict."
             settings.record.copies.append((f"{prefix}{key}.", path))
             named_in = parts[key].scopes[0][1] if key in parts else {}
