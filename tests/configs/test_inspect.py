@@ -48,6 +48,7 @@ def test_the_json_report(inspect, tmp_path):
         "assumptions": [],
         "unused_keys": [],
         "softmax_factor": 1,
+        "mechanisms": [],
         "trained_length": 8192,
         "extended_length": 131072,
         "layers": ["main", "main"],

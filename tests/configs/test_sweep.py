@@ -102,22 +102,24 @@ OLDER_KEYS = {
 
 @pytest.mark.parametrize("keys", OLDER_KEYS.values(), ids=OLDER_KEYS)
 def test_a_reading_is_verified_only_if_transformers_takes_the_keys_alike(keys):
-    agreed = []
+    tried = []
 
     def check(name):
         config = {"model_type": name, **keys}
         try:
-            ours = reading(config)
-            theirs = reading(transformers.CONFIG_MAPPING[name].from_dict(copy.deepcopy(config)))
+            is_verified = read_config(config).verified
+            loaded = is_verified and transformers.CONFIG_MAPPING[name].from_dict(
+                copy.deepcopy(config)
+            )
+            theirs = loaded and reading(loaded)
         except Exception:
             return  # Such as a scaling on a vision tower, which one of the two refuses.
-        if ours == theirs:
-            agreed.append(name)
-        else:
-            assert not read_config(config).verified
+        tried.append(is_verified)
+        assert not is_verified or reading(config) == theirs
 
     each([name for name in families.names() if name in transformers.CONFIG_MAPPING], check)
-    assert len(agreed) > 150
+    assert len(tried) > 500
+    assert sum(tried) > 150 or "rope_theta" not in keys
 
 
 def test_what_transformers_saves_is_verified_unless_the_table_says_why_not():

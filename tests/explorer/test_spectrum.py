@@ -118,7 +118,7 @@ def test_t5_has_a_scheme_for_each_half(visit):
     ("config", "words"),
     [
         ({"model_type": "gpt2"}, "learned table"),
-        ({"model_type": "mamba"}, "no positional encoding"),
+        ({"model_type": "mamba"}, "no table, rotation or bias"),
         ({"model_type": "unheard_of"}, "cannot tell"),
     ],
 )

@@ -134,7 +134,10 @@ def test_every_published_file_has_a_spectrum_or_a_reason(real_files):
 def test_a_model_with_two_schemes_has_a_row_for_each(name, lang, expected, real_files):
     figure = figures.spectrum(real_files / "configs" / f"{name}.json", lang=lang)
     rows = [axes for axes in panels(figure) if axes.get_yscale() == "log"]
-    assert [expected in curves(axes) for axes in rows] == [False, True]
+    # Gemma 4's vision tower has a third row.
+    assert [expected in curves(axes) for axes in rows] == [False, True] + [False] * (
+        "gemma" in name
+    )
     assert faults(figure) == []
 
 

@@ -112,5 +112,5 @@ def _takes_patches(settings: Settings) -> bool:
 def family_by_class(settings: Settings) -> Family | None:
     """The family that the class in `architectures` is named after."""
     stem = re.split("For[A-Z]|LMHead|Model", architecture(settings.scopes[0][1]))[0].lower()
-    matches = (name for name in families.names() if re.sub("[-_]", "", name) == stem)
+    matches = (name for name in families.names() if name.replace("-", "").replace("_", "") == stem)
     return families.find(next(matches, None))

@@ -76,7 +76,8 @@ class Family:
         return key in self.reads or key in self.defaults
 
     def for_layer(self, layer_type: str) -> "Family":
-        return self.changed(self.layer_types.get(layer_type, self.layer_types.get("*", {})))
+        entry = self.layer_types.get(layer_type, self.layer_types.get("*"))
+        return self.changed(entry) if entry else self
 
     def changed(self, entry: Entry) -> "Family":
         """Return a copy with the fields of `entry`. Tables and lists of keys are merged."""
@@ -124,7 +125,8 @@ def describe_mechanism(name: str) -> str:
 @functools.cache
 def with_key_patterns() -> tuple[Family, ...]:
     """The families that are recognised by a config's keys, in the order in which they are tried."""
-    return tuple(family for family in map(find, names()) if family and family.key_patterns)
+    marked = (name for name, row in _table()["families"].items() if "key_patterns" in row)
+    return tuple(filter(None, map(find, marked)))
 
 
 @functools.cache
