@@ -41,22 +41,50 @@ def _calls_rotation(kind):
     return any(_APPLY.match(name) for method in methods for name in method.__code__.co_names)
 
 
+@contextlib.contextmanager
+def without_weights():
+    """Modules are built on the meta device, and are not initialised."""
+    with (
+        mock.patch.object(torch.nn.Linear, "__init__", _quick_linear),
+        mock.patch.object(torch.nn.Embedding, "reset_parameters", lambda self: None),
+        mock.patch.object(torch.nn.modules.conv._ConvNd, "reset_parameters", lambda self: None),
+        mock.patch.object(transformers.PreTrainedModel, "post_init", lambda self: None),
+        torch.device("meta"),
+    ):
+        yield
+
+
+def _quick_linear(self, in_features, out_features, bias=True, device=None, dtype=None):
+    """Most of the time to build a model goes to its linear layers, so these share their tensors."""
+    torch.nn.Module.__init__(self)
+    vars(self).update(in_features=in_features, out_features=out_features)
+    self._parameters["weight"] = _on_meta((out_features, in_features), dtype)
+    self._parameters["bias"] = _on_meta((out_features,), dtype) if bias else None
+
+
+@functools.cache
+def _on_meta(shape, dtype):
+    return torch.nn.Parameter(torch.empty(shape, dtype=dtype, device="meta"))
+
+
+@functools.cache
+def _ones(shape, dtype):
+    return torch.ones((), dtype=dtype).expand(shape)
+
+
 def build(owner, config):
     module = sys.modules[owner.__module__]
     with contextlib.ExitStack() as stack:
         for name, kind in vars(module).items():
             if ROTARY.search(name) and isinstance(kind, type):
                 stack.enter_context(mock.patch.object(kind, "__init__", _on_cpu(kind.__init__)))
-        for kind in (torch.nn.Linear, torch.nn.Embedding, torch.nn.modules.conv._ConvNd):
-            stack.enter_context(mock.patch.object(kind, "reset_parameters", lambda self: None))
-        stack.enter_context(mock.patch.object(transformers.PreTrainedModel, "post_init"))
-        stack.enter_context(torch.device("meta"))
+        stack.enter_context(without_weights())
         model = owner(config)
     for part in model.modules():
         for tensors in (part._parameters, part._buffers):
             for name, tensor in tensors.items():
                 if tensor is not None and tensor.is_meta:
-                    tensors[name] = torch.ones((), dtype=tensor.dtype).expand(tensor.shape)
+                    tensors[name] = _ones(tensor.shape, tensor.dtype)
     return model.eval()
 
 

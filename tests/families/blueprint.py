@@ -1,26 +1,17 @@
 """Models without weights, built on the meta device, whose parts can be made again for real."""
 
-import contextlib
 import inspect
 import sys
 from unittest import mock
 
-import pytest
-
-torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers", minversion="5.27")
+from configs.hollow import torch, transformers, without_weights
 
 _INITIALISE = torch.nn.Module.__init__
 
 
 def blueprint(make):
     """The module that `make` returns. Each part remembers the arguments that it was made with."""
-    with contextlib.ExitStack() as stack:
-        for kind in (torch.nn.Linear, torch.nn.Embedding, torch.nn.modules.conv._ConvNd):
-            stack.enter_context(mock.patch.object(kind, "reset_parameters", lambda self: None))
-        stack.enter_context(mock.patch.object(transformers.PreTrainedModel, "post_init"))
-        stack.enter_context(mock.patch.object(torch.nn.Module, "__init__", _remembering))
-        stack.enter_context(torch.device("meta"))
+    with without_weights(), mock.patch.object(torch.nn.Module, "__init__", _remembering):
         return make().eval()
 
 

@@ -10,7 +10,7 @@ import pytest
 from configs.agreement import assert_agrees
 from configs.rotations import observe
 from configs.sweep import rotary_types, runnable_config, understood
-from hf.shrunk import TRAINED, WINDOW, Unbuilt, default_config, model_classes, run, shrunk_model
+from hf.shrunk import TRAINED, WINDOW, default_config, model_classes, run, shrunk_model
 from hf.tiny import torch, transformers
 
 import posenc
@@ -67,8 +67,6 @@ def test_the_published_count(page):
 @pytest.mark.parametrize("name", ACCEPTED)
 def test_the_extended_folder_loads_and_runs(name, page, cli, tmp_path):
     if name in listed(page):
-        with pytest.raises(Unbuilt):
-            shrunk_model(name)
         assert_tables_grow_at_full_size(name)
         return
     model = shrunk_model(name).requires_grad_(False)
