@@ -160,13 +160,13 @@ class GridDistances(Relative):
         pairs = super()._pairs(adapter, queries, keys, like)
         if _extent(adapter, queries) and _extent(adapter, keys):
             return pairs
-        return self._confined(pairs.queries, pairs.keys)
+        return Pairs(*self._confined(pairs.queries, pairs.keys))
 
-    def _confined(self, queries: Array, keys: Array) -> Pairs:
+    def _confined(self, queries: Array, keys: Array) -> tuple[Array, Array, Array]:
         """Positions that could not be read to check them, moved into the grid and marked."""
         clip, last = adapter_of(keys).xp.clip, self._max_length - 1
         near_queries, near_keys = clip(queries, 0, last), clip(keys, 0, last)
-        return Pairs(near_queries, near_keys, ~((near_queries == queries) & (near_keys == keys)))
+        return near_queries, near_keys, ~((near_queries == queries) & (near_keys == keys))
 
     def _check_positions(self, adapter: Adapter, queries: Any, keys: Any) -> None:
         super()._check_positions(adapter, queries, keys)

@@ -1,7 +1,7 @@
 """What the learned relative schemes share: a map from a query and a key to a row of a table."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -26,18 +26,15 @@ Extent = tuple[int, int]
 _INTEGERS = "{} must be integers, as they choose the rows of a table"
 
 
-class Pairs(NamedTuple):
+class Pairs:
     """Checked positions, of shapes (batch or 1, queries, 1) and (batch or 1, 1, keys)."""
 
-    queries: Array
-    keys: Array
-    # True for each pair that has no row. It is None where that was ruled out.
-    outside: Array = None
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        batch = self.keys.shape[0] if self.queries.shape[0] == 1 else self.queries.shape[0]
-        return batch, self.queries.shape[1], self.keys.shape[2]
+    def __init__(self, queries: Array, keys: Array, outside: Array = None) -> None:
+        self.queries, self.keys = queries, keys
+        batch = keys.shape[0] if queries.shape[0] == 1 else queries.shape[0]
+        self.shape: tuple[int, int, int] = batch, queries.shape[1], keys.shape[2]
+        # True for each pair that has no row. It is None where that was ruled out.
+        self.outside = outside
 
     def marked(self, values: Array) -> Array:
         """Values of shape (batch, heads, queries, keys), with NaN for the pairs with no row."""
