@@ -5,6 +5,7 @@ import importlib
 import inspect
 import re
 
+from configs.hollow import without_weights
 from configs.sweep import _REPAIRS
 from hf.tiny import torch, transformers
 
@@ -143,8 +144,9 @@ def shrunk_model(name, **changes):
 
 
 def _running(kind, config):
-    with torch.device("meta"):
-        size = sum(weight.numel() for weight in kind(copy.deepcopy(config)).parameters())
+    with without_weights():
+        weights = kind(copy.deepcopy(config)).named_parameters(remove_duplicate=False)
+    size = sum(weight.numel() for _, weight in weights)
     assert size < _MOST_VALUES, f"{size:,} values"
     torch.manual_seed(0)
     model = kind(copy.deepcopy(config)).eval()

@@ -8,6 +8,7 @@ import copy
 import numpy as np
 import pytest
 from configs.agreement import assert_agrees
+from configs.hollow import without_weights
 from configs.rotations import observe
 from configs.sweep import rotary_types, runnable_config, understood
 from hf.shrunk import TRAINED, WINDOW, default_config, model_classes, run, shrunk_model
@@ -105,11 +106,11 @@ def assert_tables_grow_at_full_size(name):
     old, new = load(config), load(extension.config)
     for kind in model_classes(old)[:1]:
         try:
-            with torch.device("meta"):
+            with without_weights():
                 before = kind(old).state_dict()
         except Exception:
             return  # It needs another package, or its default config does not build.
-        with torch.device("meta"):
+        with without_weights():
             after = kind(new).state_dict()
         for key, tensor in before.items():
             growth = find_growth(extension.growths, key, tensor.shape)
