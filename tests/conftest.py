@@ -118,3 +118,8 @@ def pytest_collection_finish():
     """The frameworks are millions of objects that never die, so spare the collector from them."""
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
+
+
+def pytest_unconfigure():
+    """Otherwise Triton's bindings report the frozen objects as leaks."""
+    gc.unfreeze()
