@@ -48,24 +48,9 @@ def read_stacks(settings: Settings) -> Stack:
 
 def with_formulas(settings: Settings, main: Stack) -> Stack:
     """Add the schemes and mechanisms that the family's row states to those that its kind gives."""
-    family, stack = settings.family, Stack()
-    for name, formula in family.schemes.items():
-        value = evaluate(settings, formula)
-        stages = list(enumerate(value if isinstance(value, list) else [value]))
-        stages = [(i, scheme) for i, scheme in stages if scheme]
-        are_alike = len({scheme for _, scheme in stages}) == 1
-        for i, scheme in stages:
-            stack.add(name if are_alike else f"{name}_{i}", scheme, None)
+    family, stack = settings.family, _stated_schemes(settings)
     if family.kind == "formulas":
-        first = next(iter(stack.schemes), None)
-        count = _checks.integer("the layers", evaluate(settings, family.layers), 0, MAX_LAYERS)
-        stack.layers = [first] * count
-        if length := evaluate(settings, family.length):
-            stack.length = _checks.integer("the length", length, 1, _checks.MAX_POSITION)
-        if first and (scheme := stack.schemes[first]):
-            # The size of a grid of distances is that of one window, not of the input.
-            rows = scheme._max_length if isinstance(scheme, Learned) else None
-            stack.lengths[first] = (stack.length or rows, None)
+        _set_layers_and_length(settings, stack)
     mains = {*main.schemes.values(), stack.schemes.get(MAIN)} - {None}
     if (mains or family.kind != "formulas") and not settings.record.in_tower:
         settings.record.further |= set(stack.schemes.values()) - mains
@@ -73,6 +58,33 @@ def with_formulas(settings: Settings, main: Stack) -> Stack:
     for name in stack.mechanisms:
         settings.note_trait(describe_mechanism(name))
     return main + stack
+
+
+def _stated_schemes(settings: Settings) -> Stack:
+    """The value of each formula. Stages are numbered only if their schemes differ."""
+    stack = Stack()
+    for name, formula in settings.family.schemes.items():
+        value = evaluate(settings, formula)
+        listed = value if isinstance(value, list) else [value]
+        stages = {i: scheme for i, scheme in enumerate(listed) if scheme}
+        are_alike = len(set(stages.values())) == 1
+        for i, scheme in stages.items():
+            stack.add(name if are_alike else f"{name}_{i}", scheme, None)
+    return stack
+
+
+def _set_layers_and_length(settings: Settings, stack: Stack) -> None:
+    """Give the row's layers and trained length to its first scheme."""
+    family, first = settings.family, next(iter(stack.schemes), None)
+    count = _checks.integer("the layers", evaluate(settings, family.layers), 0, MAX_LAYERS)
+    stack.layers = [first] * count
+    if length := evaluate(settings, family.length):
+        stack.length = _checks.integer("the length", length, 1, _checks.MAX_POSITION)
+    if first:
+        # The size of a grid of distances is that of one window, not of the input.
+        scheme = stack.schemes[first]
+        rows = scheme._max_length if isinstance(scheme, Learned) else None
+        stack.lengths[first] = (stack.length or rows, None)
 
 
 def single_stack(settings: Settings) -> str | None:

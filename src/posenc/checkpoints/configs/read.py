@@ -105,15 +105,22 @@ def _read(settings: Settings, expected: str | None) -> tuple[Stack, Stack, Setti
     for key, part in parts.items():
         others += named_after(key.removesuffix("_config"), _read_part(part, key, types.get(key)))
     missing = [key for key in types if key not in (*parts, *_text_keys(family))]
-    unread = f"the config has no {' or '.join(missing)}, so posenc has not read the positions there"
-    if own.family.kind == "formulas" and not (text_key or text.schemes or others.schemes):
-        # Its positions may all be in a part that is missing or unknown.
-        text.obstacle = unread if missing else others.obstacle
-    if missing:
-        (own.note_not_understood if text.obstacle == unread else own.note)(unread)
+    # With no scheme anywhere, the positions may all be in a part that is missing or unknown.
+    is_blank = own.family.kind == "formulas" and not (text_key or text.schemes or others.schemes)
+    if is_blank and missing:
+        text.obstacle = _describe_missing(missing)
+        own.note_not_understood(text.obstacle)
+    elif is_blank:
+        text.obstacle = others.obstacle
+    elif missing:
+        own.note(_describe_missing(missing))
     if text_key and (text_key.startswith("decoder") or text_key not in _TEXT_PARTS):
         text = named_after(text_key.removesuffix("_config"), text)
     return text, others, own
+
+
+def _describe_missing(keys: list[str]) -> str:
+    return f"the config has no {' or '.join(keys)}, so posenc has not read the positions there"
 
 
 def _text_keys(family: Family | None) -> tuple[str, ...]:
