@@ -49,8 +49,7 @@ def _range(*arguments: int) -> range:
 
 _NAMES: dict[str, Any] = {
     **_TYPES,
-    **{f.__name__: f for f in (all, any, enumerate, int, len, max, min, round, sum, tuple, zip)},
-    **{f.__name__: f for f in (math.ceil, math.isqrt, math.log, math.prod)},
+    **{f.__name__: f for f in (all, any, int, len, max, min, math.prod, sum, zip)},
     "pi": math.pi,
     "pair": _pair,
     "grid": _grid,
