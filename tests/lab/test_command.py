@@ -86,7 +86,7 @@ def test_the_table_of_order_shows_the_numbers_of_its_json(cli):
 
 def test_a_log_gets_a_line_every_twenty_seconds(cli, monkeypatch):
     pytest.importorskip("torch")
-    monkeypatch.setattr("posenc.cli.lab.monotonic", itertools.count(step=7).__next__)
+    monkeypatch.setattr("posenc.cli.waiting.monotonic", itertools.count(step=7).__next__)
     result = cli("lab", "order", "--steps", 1, "--json")
     assert result.err.splitlines() == ["Training 7 models, 7 steps in all", "43% done", "86% done"]
 

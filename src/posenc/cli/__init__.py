@@ -18,7 +18,10 @@ from posenc import __version__, _checks
 from posenc._errors import PosencError
 from posenc.cli.output import escape_unencodable, print_error, print_line
 
-COMMANDS = ("table", "check", "inspect", "diff", "extend", "plot", "explore", "lab", "info")
+COMMANDS = (
+    *("table", "check", "inspect", "diff", "extend", "measure"),
+    *("plot", "explore", "lab", "info"),
+)
 
 BAD_INPUT = 2
 # The status for an unexpected exception. Python's own is 1, which posenc uses for "differs".

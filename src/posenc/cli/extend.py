@@ -3,15 +3,12 @@
 import dataclasses
 import functools
 import json
-import re
-import unicodedata
-from fractions import Fraction
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from posenc import _checks
 from posenc._value import to_dict
+from posenc.cli.lengths import parse_length
 from posenc.cli.output import JsonFlag, print_json, print_line, progress
 
 if TYPE_CHECKING:
@@ -19,21 +16,6 @@ if TYPE_CHECKING:
     from posenc.checkpoints.extension.plan import Extension
 
 _WIDEST_VALUE = 60
-_LENGTH = re.compile(r"([+-]?(?:\d{1,3}(?:[, ]\d{3})+|\d+(?:_\d+)*))|(\d+(?:\.\d+)?) ?([km])i?")
-_UNITS = {"k": 2**10, "m": 2**20}
-
-
-def _length(text: str) -> int:
-    """Parse a number of tokens, such as 8192, 8,192 or 8k."""
-    match = _LENGTH.fullmatch(unicodedata.normalize("NFKC", text).strip().lower())
-    if match and len(text) < 100:
-        whole, number, unit = match.groups()
-        value = Fraction(number) * _UNITS[unit] if unit else int(re.sub("[, ]", "", whole))
-        if value.denominator == 1:
-            return int(value)
-    raise typer.BadParameter(
-        f"{_checks.show(text)} is not a whole number of tokens; write it as 8192, 8,192 or 8k"
-    )
 
 
 def command(
@@ -44,7 +26,7 @@ def command(
         int,
         typer.Option(
             metavar="N",
-            parser=_length,
+            parser=parse_length,
             help="The number of tokens to reach, such as 32768, or 32k, which is the same.",
         ),
     ],
@@ -60,7 +42,7 @@ def command(
         int | None,
         typer.Option(
             metavar="N",
-            parser=_length,
+            parser=parse_length,
             help="For RoPE: the trained length to scale from, if the config states another.",
         ),
     ] = None,

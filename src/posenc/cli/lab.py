@@ -1,10 +1,7 @@
 """`posenc lab`: train tiny Transformers, and compare the schemes."""
 
-import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from time import monotonic
 from typing import Annotated, Any
 
 import typer
@@ -13,13 +10,12 @@ from rich.table import Table
 
 from posenc._errors import InvalidValueError
 from posenc._files import check_destination
-from posenc.cli.output import JsonFlag, console, print_json, print_line, progress
+from posenc.cli.output import JsonFlag, console, print_json, print_line
+from posenc.cli.waiting import long_wait
 from posenc.lab import experiments
 from posenc.lab.results import LABELS, SeedSummary, caveats
 
 _STEPS = ", ".join(f"{steps:,} for {name}" for name, steps in experiments.DEFAULT_STEPS.items())
-
-_LOG_SECONDS = 20
 
 
 def command(
@@ -51,7 +47,7 @@ def command(
     draw = _plotter(plot, lang)
     if plot is not None:
         check_destination(plot, source=text)
-    report = experiments.run(experiment, seeds=seeds, steps=steps, text=text, progress=_progress)
+    report = experiments.run(experiment, seeds=seeds, steps=steps, text=text, progress=long_wait)
     # The report is printed first, so that it is not lost if the plot cannot be written.
     if as_json:
         print_json(report)
@@ -72,25 +68,6 @@ def _plotter(path: Path | None, lang: str) -> Callable[[dict[str, Any]], None]:
     style.translator(lang)
     saving.check_path(path)
     return lambda report: saving.save(plots.plot(report, lang), path)
-
-
-def _progress(description: str, total: float) -> AbstractContextManager[Callable[[float], None]]:
-    errors = console(stderr=True)
-    if errors.is_terminal:
-        return progress(description, total)
-    # A log file cannot show a progress bar, so print a line now and then during the long wait.
-    errors.print(f"{description}, {total:,} steps in all")
-    lock, done, logged = threading.Lock(), 0.0, monotonic()
-
-    def advance(steps: float) -> None:
-        nonlocal done, logged
-        with lock:
-            done += steps
-            if (now := monotonic()) - logged >= _LOG_SECONDS:
-                logged = now
-                errors.print(f"{done / total:.0%} done")
-
-    return nullcontext(advance)
 
 
 def _print_order(report: dict[str, Any]) -> None:

@@ -16,8 +16,8 @@ from posenc.checkpoints.text import read_text
 
 WINDOW = 512
 UNKNOWN = 0
+MAX_BYTES = 16 * 2**20
 
-_MAX_BYTES = 16 * 2**20
 _MAX_WINDOWS = 64
 _MAX_ALPHABET = 2048
 _HELD_OUT_PARTS = 10
@@ -57,16 +57,21 @@ class Corpus:
 def load_corpus(path: Path | None) -> Corpus:
     """Load a text file, or Python's own help topics if `path` is None."""
     if path is not None:
-        text, encoding = read_text(path, _MAX_BYTES)
+        text, encoding = read_text(path, MAX_BYTES)
         return make_corpus(_normalize(text), str(path), encoding)
+    return make_corpus(*python_help())
+
+
+def python_help() -> tuple[str, str]:
+    """Return the help topics that come with Python, as one text, and a name for it."""
     try:
         from pydoc_data.topics import topics
     except ImportError:
         raise InvalidValueError(
-            "this Python has no pydoc topics to train on; give a text file with --text FILE"
+            "this Python has no pydoc topics to read; give a text file with --text FILE"
         ) from None
     text = "\n\n".join(topics[key] for key in sorted(topics))
-    return make_corpus(text, f"the pydoc topics of Python {platform.python_version()}")
+    return text, f"the pydoc topics of Python {platform.python_version()}"
 
 
 def make_corpus(text: str, name: str, encoding: str = "utf-8") -> Corpus:
