@@ -41,6 +41,7 @@ def judged(**models):
         (2, (0, 0, ALL), "yarn", "if you need it to recall"),
         (2, (0, 0.2, ALL), "window", "No method beats the sliding window"),
         (-0.2, (0, -0.21, NEAR), "unextended", "better than the unextended model"),
+        (-0.2, (0, -0.2, ALL), "unextended", "outside the window, yarn finds 3"),
     ],
 )
 def test_recommendation(unextended, yarn, choice, words):

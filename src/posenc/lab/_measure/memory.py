@@ -32,14 +32,14 @@ def check_memory(checkpoint: Checkpoint, length: int, device: torch.device) -> N
 
 
 def _working_bytes(model: Any, length: int, itemsize: int) -> int:
-    """Estimate what one layer and one chunk of logits hold. It errs low, so as not to bar a run."""
+    """Estimate the memory that one layer and one chunk of logits hold."""
     config = model.config.get_text_config()
     vocabulary, width = model.get_input_embeddings().weight.shape
     inner = getattr(config, "intermediate_size", None)
     for_each_token = itemsize * (6 * width + 2 * (inner if isinstance(inner, int) else 4 * width))
     if config._attn_implementation == "eager":
-        # Each head has its scores and their softmax, for every pair of tokens.
-        for_each_pair = 2 * itemsize * getattr(config, "num_attention_heads", 0)
+        # Each head has its scores, their masked copy and their softmax, for every pair of tokens.
+        for_each_pair = 3 * itemsize * getattr(config, "num_attention_heads", 0)
     else:
         # A fused attention needs a mask only for a sliding window.
         for_each_pair = 1 + itemsize if getattr(config, "sliding_window", None) else 0

@@ -14,6 +14,11 @@ from posenc.figures.style import COLORS, FAINT, INK, MARKERS, MUTED, new_figure,
 from posenc.lab._measure.verdict import UNEXTENDED, WINDOW
 
 _LONGEST_NAME = 60
+# The two baselines coincide within the window, so one is a ring around the other.
+_BASELINES: dict[str, dict[str, Any]] = {
+    UNEXTENDED: {"color": MUTED, "linestyle": ":", "ms": 9, "markerfacecolor": "none"},
+    WINDOW: {"color": INK, "linestyle": "--"},
+}
 
 
 @styled()
@@ -44,11 +49,9 @@ def plot(report: dict[str, Any]) -> Figure:
 def _draw_perplexity(axes: Axes, report: dict[str, Any]) -> None:
     centres = [(start + end) / 2 for start, end in itertools.pairwise(report["positions"])]
     colors = itertools.cycle(COLORS)
-    baselines = {UNEXTENDED: (MUTED, ":"), WINDOW: (INK, "--")}
     for (name, result), marker in zip(report["results"].items(), itertools.cycle(MARKERS)):
-        color, line = baselines.get(name) or (next(colors), "-")
-        values = np.array(result["perplexity"], float)
-        axes.plot(centres, values, line, color=color, marker=marker, markersize=4, label=name)
+        style = {"marker": marker, "ms": 4} | (_BASELINES.get(name) or {"color": next(colors)})
+        axes.plot(centres, np.array(result["perplexity"], float), label=name, **style)
     axes.axvspan(0, report["window"], color=FAINT, alpha=0.6, linewidth=0, zorder=0)
     axes.set(xlim=(0, report["length"]), xlabel="position", yscale="log")
     axes.set_ylabel("perplexity (lower is better)")

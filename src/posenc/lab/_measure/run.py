@@ -19,7 +19,7 @@ from posenc.lab.experiments import StartProgress
 
 _PASSAGES_PER_ROUND = 3
 _PROBE_LENGTH = 16
-# In Python's help topics, about 2% of the tokens of a passage are repeated.
+# In Python's help topics, about 1% of the tokens of a passage are repeated.
 _MOST_REPEATED = 0.2
 
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from posenc.lab._measure.passkey import DEPTHS
 from posenc.lab._measure.trials import Losses, Outcome, Trials
+from posenc.lab._measure.verdict import STANDARD_ERRORS, UNEXTENDED
 
 _BINS = 16
 # Neighbouring tokens are alike, so the noise is estimated from this many blocks of each passage.
 _BLOCKS = 8
-_STANDARD_ERRORS = 3
 # A difference in loss below this, in nats, is a tie however steady it is. It is 0.1% in perplexity.
 _NEGLIGIBLE = 1e-3
 
@@ -38,7 +38,7 @@ def summarize(outcomes: dict[str, Outcome], trials: Trials) -> dict[str, dict[st
             "short_perplexity": _perplexity(outcome.short),
             "long_perplexity": _perplexity(beyond[name]),
             "beats": [other for other in outcomes if beats(beyond[name], beyond[other])],
-            "worse_on_short": beats(outcomes["unextended"].short, outcome.short),
+            "worse_on_short": beats(outcomes[UNEXTENDED].short, outcome.short),
             **_passkey(outcome, trials),
         }
         for name, outcome in outcomes.items()
@@ -58,7 +58,7 @@ def beats(losses: Losses, others: Losses) -> bool:
         return False
     gains = others - losses
     blocks = np.array([block.mean(axis=1) for block in np.array_split(gains, _BLOCKS, axis=1)])
-    noise = _STANDARD_ERRORS * blocks.std(ddof=1) / math.sqrt(blocks.size)
+    noise = STANDARD_ERRORS * blocks.std(ddof=1) / math.sqrt(blocks.size)
     return bool(gains.mean() > max(noise, _NEGLIGIBLE) and (gains.mean(axis=1) > 0).all())
 
 

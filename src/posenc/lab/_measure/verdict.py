@@ -1,9 +1,12 @@
 """Judging the results: which method is best, and whether to use it."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 UNEXTENDED, WINDOW, EXTENDED = "unextended", "window", "extended"
+# A difference counts only if it is more than this many standard errors.
+STANDARD_ERRORS = 3
 
 Results = dict[str, dict[str, Any]]
 
@@ -26,8 +29,7 @@ def recommend(results: Results) -> str:
     def improves(name: str, other: str) -> bool:
         if other in results[name]["beats"]:
             return True
-        is_worse = name in results[other]["beats"]
-        return not is_worse and _reaches(results[name]) and not _reaches(results[other])
+        return name not in results[other]["beats"] and _recalls_more(results, name, other)
 
     choice = UNEXTENDED if improves(UNEXTENDED, WINDOW) else WINDOW
     return next(
@@ -55,9 +57,12 @@ def findings(report: dict[str, Any]) -> Iterator[str]:
     yield f"Recommendation: {advice}."
 
 
-def _reaches(result: dict[str, Any]) -> bool:
-    """Whether a model finds most of the keys that lie outside the window. None can be guessed."""
-    return bool(2 * result["far_keys"]["found"] > result["far_keys"]["asked"])
+def _recalls_more(results: Results, name: str, other: str) -> bool:
+    """Whether a model finds most of the keys outside the window, and clearly more than another."""
+    far, theirs = results[name]["far_keys"], results[other]["far_keys"]["found"]
+    # The window cannot see these keys, so its count has no noise. Any other is a count of chances.
+    noise = 1 if other == WINDOW else STANDARD_ERRORS * math.sqrt(far["found"] + theirs)
+    return bool(2 * far["found"] > far["asked"] and far["found"] - theirs > noise)
 
 
 def _label(name: str) -> str:
@@ -91,7 +96,7 @@ def _on_short_inputs(results: Results, name: str, trained: int) -> str:
     start = f"On inputs of {trained:,} tokens, {_label(name)}"
     if results[name]["worse_on_short"]:
         return f"{start} raises the perplexity from {number(before)} to {number(after)}."
-    return f"{start} has no cost beyond the noise: {number(after)} against {number(before)}."
+    return f"{start} shows no cost beyond the noise: {number(after)} against {number(before)}."
 
 
 def _on_passkey(report: dict[str, Any]) -> Iterator[str]:
