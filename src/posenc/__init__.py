@@ -27,8 +27,10 @@ from posenc.schemes.t5 import T5Buckets
 if TYPE_CHECKING:
     from posenc import figures as figures
     from posenc import hf as hf
+    from posenc import testing as testing
     from posenc import torch as torch
     from posenc.analysis.identify import identify
+    from posenc.analysis.rotation import identify_rope, identify_rotation
     from posenc.checkpoints.read import read_config
 
 __version__ = "0.1.0"
@@ -48,6 +50,8 @@ __all__ = [
     "from_dict",
     "grid_positions",
     "identify",
+    "identify_rope",
+    "identify_rotation",
     "positional_encoding",
     "positions_from_lengths",
     "positions_from_mask",
@@ -60,9 +64,11 @@ __all__ = [
 ]
 
 # Loaded on first use, to keep `import posenc` quick and free of optional packages.
-_LAZY_MODULES = ("figures", "hf", "torch")
+_LAZY_MODULES = ("figures", "hf", "testing", "torch")
 _LAZY_NAMES = {
     "identify": "posenc.analysis.identify",
+    "identify_rope": "posenc.analysis.rotation",
+    "identify_rotation": "posenc.analysis.rotation",
     "read_config": "posenc.checkpoints.read",
 }
 

@@ -29,7 +29,8 @@ def members(name, kind):
 
 
 def library():
-    for module in (posenc, posenc.presets, posenc.scaling, posenc.torch, posenc.hf, posenc.figures):
+    lazy = posenc.torch, posenc.hf, posenc.figures, posenc.testing
+    for module in (posenc, posenc.presets, posenc.scaling, *lazy):
         for short in module.__all__:
             name, value = f"{module.__name__}.{short}", getattr(module, short)
             if inspect.ismodule(value) or value is posenc.PosencError:
@@ -40,6 +41,7 @@ def library():
                 yield from members(name, value)
     yield from members("read_config(…)", type(posenc.read_config({"model_type": "llama"})))
     yield from members("identify(…)", type(posenc.identify(posenc.positional_encoding(64, 8))))
+    yield from members("identify_rope(…)", type(posenc.identify_rope(posenc.RoPE(8), 8)))
 
 
 def commands():

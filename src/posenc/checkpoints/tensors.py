@@ -37,7 +37,8 @@ def find_tables(source: Source, name: str | None = None) -> list[Tensor]:
     raise InvalidValueError(
         f"{source.name} has no tensor that is named like a position table; pick one with --tensor "
         f"(it has {listed(tensors.values())}). A RoPE, ALiBi or T5 model has no such table: give "
-        "its config.json"
+        "its config.json. The dump of a port names its arrays before and after, cos and sin, or "
+        "inv_freq"
     )
 
 

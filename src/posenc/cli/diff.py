@@ -13,7 +13,7 @@ _SOURCE = "a table's file, a config, a model folder, a GGUF file, a hub id or a 
 
 def command(
     a: Annotated[str, typer.Argument(metavar="A", help=f"The reference: {_SOURCE}.")],
-    b: Annotated[str, typer.Argument(metavar="B", help="What is compared with it, in any form.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The same, or the dump of a RoPE's port.")],
     tensor: Annotated[
         list[str] | None,
         typer.Option(
@@ -23,7 +23,7 @@ def command(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Say why two tables, models or presets differ, and the fix. Exits 0 only for the same."""
+    """Say why two tables, models or ports differ, and the fix. Exits 0 only for the same."""
     report = diff(a, b, tensor or ())
     if as_json:
         print_json({"a": a, "b": b, "same": report.same, **dataclasses.asdict(report)})
@@ -52,7 +52,8 @@ def _print(report: DiffReport) -> None:
             print_line(title, style="bold")
         # A line without a title reads as the verdict on both whole sources, so print it only if
         # they are the same.
-        if (title or report.same) and not (comparison.differences or report.doubts):
+        is_open = comparison.differences or report.doubts or report.cannot_tell
+        if (title or report.same) and not is_open:
             print_line("same     A and B encode positions alike", style="green")
         for difference in comparison.differences:
             print_line(f"differs  {difference.cause}", style="bold red")

@@ -6,14 +6,15 @@ from typing import Annotated, Any
 import typer
 
 from posenc.analysis.model_report import model_report
+from posenc.analysis.rotation.dump import find_dump
 from posenc.checkpoints.read import read_config
 from posenc.checkpoints.source import resolve
 from posenc.checkpoints.tensors import is_table_source
-from posenc.cli import inspect_table
+from posenc.cli import inspect_dump, inspect_table
 from posenc.cli.output import JsonFlag, print_json, print_line, runs_of
 from posenc.schemes.base import Scheme
 
-_SOURCE = "A config.json, a model folder, a GGUF file, a hub id, or a table's file."
+_SOURCE = "A config.json, a model folder, a GGUF file, a hub id, a table's file or a port's dump."
 _WEIGHTS = "Identify the position tables among the model's weights."
 _TENSOR = "Identify this one tensor of the weights."
 
@@ -29,8 +30,11 @@ def command(
     tensor: Annotated[str | None, typer.Option(metavar="NAME", help=_TENSOR)] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show how a model or a table encodes positions, and the Python line that rebuilds it."""
+    """Show how a model, a table or a port encodes positions, and the line that rebuilds it."""
     found = resolve(source)
+    if tensor is None and (dump := find_dump(found)):
+        inspect_dump.run(source, dump, as_json)
+        return
     if weights or tensor is not None or is_table_source(found):
         inspect_table.run(found, tensor, as_json)
         return

@@ -1,8 +1,10 @@
 """The comparison of two whole sources."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from posenc._errors import InvalidValueError
+from posenc.analysis.diff.dumps import compare_with_dump
 from posenc.analysis.diff.findings import Comparison, Difference, DiffReport, Finding
 from posenc.analysis.diff.models import cannot_tell, compare_models
 from posenc.analysis.diff.pairing import PartPair, pair_up
@@ -27,6 +29,17 @@ def diff(a: str, b: str, tensors: Sequence[str] = ()) -> DiffReport:
 
 def compare_sides(first: Side, second: Side) -> DiffReport:
     """Compare two sources that have been read. `first` is A, the reference."""
+    report = (compare_with_dump if first.dump or second.dump else _compare_parts)(first, second)
+    doubts = [
+        f"{letter}: {doubt}"
+        for letter, side in (("A", first), ("B", second))
+        for doubt in (side.model._doubts() if side.model else ())
+    ]
+    unknown = report.cannot_tell or cannot_tell(first.model, second.model)
+    return replace(report, doubts=tuple(doubts), cannot_tell=unknown)
+
+
+def _compare_parts(first: Side, second: Side) -> DiffReport:
     comparisons, notes = [], list(_model_notes(first, second))
     for pair in pair_up(first, second):
         if pair.a and pair.b:
@@ -39,13 +52,7 @@ def compare_sides(first: Side, second: Side) -> DiffReport:
                 notes.append(f"{letters[0]} also has {part.name}, which was not compared")
     if first.model and second.model and (found := [*compare_models(first.model, second.model)]):
         comparisons.append(_comparison(PartPair(None, None), found))
-    doubts = [
-        f"{letter}: {doubt}"
-        for letter, side in (("A", first), ("B", second))
-        for doubt in (side.model._doubts() if side.model else ())
-    ]
-    unknown = cannot_tell(first.model, second.model)
-    return DiffReport(tuple(comparisons), tuple(notes), tuple(doubts), unknown)
+    return DiffReport(tuple(comparisons), tuple(notes))
 
 
 def _comparison(pair: PartPair, found: Sequence[Finding]) -> Comparison:

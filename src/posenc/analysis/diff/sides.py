@@ -8,6 +8,7 @@ from posenc import presets
 from posenc._errors import InvalidValueError
 from posenc.analysis.identify import Match, identify
 from posenc.analysis.identify.rows import Rows, as_rows
+from posenc.analysis.rotation.dump import Dump, find_dump
 from posenc.checkpoints.model import ModelPositions
 from posenc.checkpoints.read import read_config
 from posenc.checkpoints.source import resolve
@@ -52,6 +53,7 @@ class Side:
 
     parts: tuple[Part, ...]
     model: ModelPositions | None = None
+    dump: Dump | None = None
 
     def is_tower(self, part: Part) -> bool:
         """Whether a part belongs to a vision tower or the like, and not to the text model."""
@@ -93,6 +95,8 @@ def _preset(name: str, other: Side | None) -> Side:
 
 def _read(source: str, tensor: str | None) -> Side:
     found = resolve(source)
+    if tensor is None and (dump := find_dump(found)):
+        return Side((), dump=dump)
     if tensor is not None or is_table_source(found):
         return Side(tuple(map(table_part, find_tables(found, tensor))))
     try:

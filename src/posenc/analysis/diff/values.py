@@ -19,6 +19,10 @@ from posenc.schemes.sinusoidal import Sinusoidal
 _MAX_SHIFT = 64
 # Transposing needs a whole table in memory, so it is tried only up to this many values.
 _MAX_TRANSPOSED = 2**26
+_DUMP_FIX = (
+    "these look like rotated queries or keys; to find the cause, save B's arrays from before and "
+    "after the rotation under those names in one .npz, and compare it with the model"
+)
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,10 @@ def compare_values(a: Rows, b: Rows) -> Iterator[Finding]:
             return
     if a.count != b.count:
         yield sizes_differ(a.count, b.count)
-    yield plain.as_difference(tables.likeness())
+    found = plain.as_difference(tables.likeness())
+    # A rotation keeps each row's length, and even a faulty one leaves position 0 as it was.
+    is_rotated = tables.lengths_agree() or (plain.first == 1 and 2 * plain.rows > plain.compared)
+    yield replace(found, fix=_DUMP_FIX) if is_rotated else found
 
 
 class _TablePair:
@@ -115,6 +122,12 @@ class _TablePair:
         self.a, self.b, self.shared = a, b, shared
         self.storages = [take_sample(table)[1] for table in (a, b)]
         self.heads = [t.take(range(min(t.count, _MAX_SHIFT + HEAD))) for t in (a, b)]
+
+    def lengths_agree(self) -> bool:
+        """Whether the first rows of B are as long as A's, up to one factor, and A's vary."""
+        count = min(map(len, self.heads))
+        first, second = (np.linalg.norm(head[:count], axis=1) + 1e-300 for head in self.heads)
+        return bool(np.ptp(np.log(second / first)) < min(0.02, np.ptp(np.log(first)) / 8))
 
     def mismatch(self, relation: _Relation) -> Mismatch:
         shift, mismatch = relation.shift, Mismatch()
