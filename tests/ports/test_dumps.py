@@ -174,6 +174,15 @@ def test_a_short_dump_says_nothing_of_a_scaling_that_begins_later(diff):
     assert result.code == 1 and "dump positions 0 to 4,095" in result.out
 
 
+def test_the_long_factors_of_longrope_in_a_short_sequence(diff):
+    lists = {"short": [1.0] * 32, "long": [1 + i / 4 for i in range(32)]}
+    scaling = {f"{key}_factor": lists[key] for key in lists} | {"attention_factor": 1.0}
+    scaling |= {"rope_type": "longrope", "original_max_position_embeddings": 4096}
+    x, y = rotated(Port(base=5e5, scaling={"type": "longrope", "length": 1, **lists}), range(30))
+    result = diff(config=CONFIG | {"rope_scaling": scaling}, before=x, after=y)
+    assert result.out.count("differs") == 1 and "frequencies of a long sequence" in result.out
+
+
 def test_inspect_and_two_dumps_in_each_format(cli, tmp_path):
     torch, safetensors = pytest.importorskip("torch"), pytest.importorskip("safetensors.torch")
     (tmp_path / "config.json").write_text(json.dumps(CONFIG))

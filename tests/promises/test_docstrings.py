@@ -11,7 +11,8 @@ import posenc
 def public_calls():
     for package in ("torch", "transformers", "matplotlib"):
         pytest.importorskip(package)
-    for module in (posenc, posenc.presets, posenc.scaling, posenc.torch, posenc.hf, posenc.figures):
+    lazy = posenc.torch, posenc.hf, posenc.figures, posenc.testing
+    for module in (posenc, posenc.presets, posenc.scaling, *lazy):
         for name in module.__all__:
             value = getattr(module, name)
             if inspect.ismodule(value) or value is posenc.PosencError:

@@ -31,11 +31,12 @@ _MAX_DIM = 2**12
 _ONE_TOKEN = 19
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Caller:
     function: Function
     dim: int
     like: Array
+    longest: int = 0
 
     def __call__(self, end: int, length: int = _RUN) -> Tokens:
         """Rotate random vectors at the `length` positions before `end`."""
@@ -58,8 +59,10 @@ class _Caller:
     def attempt(self, end: int, length: int = _RUN) -> Tokens | Exception:
         """The same, but a function with a table of positions may fail in any way past its end."""
         try:
-            # A function that remembers the longest sequence forgets it after a short one.
-            self(_RUN)
+            if end < self.longest:
+                # A function that remembers the longest sequence forgets it after a short one.
+                self(_RUN)
+            self.longest = end
             return self(end, length)
         except Exception as error:
             return error

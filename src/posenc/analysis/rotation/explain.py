@@ -12,7 +12,7 @@ from posenc.analysis.identify.noise import first_repeat
 from posenc.analysis.rotation.fit import Fit
 from posenc.analysis.rotation.frequencies import locate, wrap
 from posenc.analysis.rotation.naming import roundest, slipped_bases
-from posenc.analysis.rotation.port import Angles, Doubt, Fault, Port, show_position
+from posenc.analysis.rotation.port import Angles, Doubt, Fault, Port, at_length, show_position
 from posenc.scaling import Llama3, PerFrequency, Proportional
 from posenc.schemes.rope import RoPE
 
@@ -58,7 +58,7 @@ def explain(fits: Sequence[Fit], angles: Angles, expected: RoPE | None) -> Port:
 def _gain(fit: Fit, expected: RoPE | None) -> float:
     low, high = fit.view.angles.gain
     ropes = [rope for rope in (expected, fit.named.rope) if rope]
-    known = [*(rope.for_length(fit.length).attention_factor for rope in ropes), 1.0]
+    known = [*(at_length(rope, fit.length).attention_factor for rope in ropes), 1.0]
     if found := [gain for gain in known if low <= gain <= high]:
         return found[0]
     return roundest(((3 * low + high) / 4, (low + 3 * high) / 4), 1.0)[1]
@@ -158,7 +158,7 @@ def _blind_spots(fit: Fit, expected: RoPE | None) -> Iterator[Doubt]:
     if hasattr(scaling, "factor") and not isinstance(scaling, Proportional):
         changes["twice the factor"] = {"scaling": scaling._replace(factor=2 * scaling.factor)}
     for name, fields in changes.items():
-        other = rope._replace(**fields).for_length(fit.length).frequencies
+        other = at_length(rope._replace(**fields), fit.length).frequencies
         if not (
             _are_close(other, fit.frequencies)
             or fit.measurement.strays(fit.view.angles, other).any()

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from posenc._arrays import Floats
 from posenc._errors import InvalidValueError
+from posenc.analysis.identify.noise import UNIT
 from posenc.analysis.rotation.frequencies import Measurement, measure
 from posenc.analysis.rotation.naming import CHANGE, UNNAMED, Named, name_frequencies
 from posenc.analysis.rotation.pairing import Pairing
-from posenc.analysis.rotation.port import Angles, Fault
+from posenc.analysis.rotation.port import Angles, Fault, at_length
 from posenc.schemes.rope import RoPE
 
 _DTYPES = ("float32", "bfloat16", "float16")
@@ -76,7 +77,7 @@ class Fit:
 
     @cached_property
     def frequencies(self) -> Floats:
-        return self.named.rope.for_length(self.length).frequencies
+        return at_length(self.named.rope, self.length).frequencies
 
     def strays(self, angles: Angles) -> NDArray[np.bool_]:
         """Which tokens this does not explain. It was chosen on a sample, so it gets some slack."""
@@ -110,6 +111,14 @@ def _cost(view: View, measurement: Measurement) -> float:
     return CHANGE * (len(view.changed) + len(measurement.changed)) + measurement.doubt
 
 
+def _rules_out_half(fit: Fit) -> bool:
+    """Whether angles that fit float32 are so large that half precision would have shown."""
+    angles, measurement = fit.view.angles, fit.measurement
+    turned = abs(measurement.positions(angles))[:, None] * fit.frequencies
+    is_exact = not {"positions", "angles"} & {*measurement.rounded}
+    return is_exact and bool((UNIT["float16"] * turned > 16 * angles.errors).sum() >= 16)
+
+
 def _fits(views: Sequence[View], length: int) -> list[Fit]:
     found: list[Fit] = []
 
@@ -118,9 +127,12 @@ def _fits(views: Sequence[View], length: int) -> list[Fit]:
         return min((fit.cost + _MARGIN for fit in found), default=2 * UNNAMED) - spent
 
     for dtype, view in product(_DTYPES, sorted(views, key=lambda view: len(view.changed))):
-        if limit(CHANGE * (len(view.changed) + (dtype != "float32"))) <= 0:
+        is_half = dtype != "float32"
+        if is_half and any(map(_rules_out_half, found)):
+            break
+        if limit(CHANGE * (len(view.changed) + is_half)) <= 0:
             continue
-        measurements = measure(view.angles, view.rope.for_length(length).frequencies, dtype)
+        measurements = measure(view.angles, at_length(view.rope, length).frequencies, dtype)
         for one in sorted(measurements, key=partial(_cost, view)):
             budget = partial(limit, _cost(view, one))
             for named in name_frequencies(one.low, one.high, view.rope, length, budget):

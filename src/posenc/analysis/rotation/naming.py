@@ -14,7 +14,7 @@ import numpy as np
 from posenc._arrays import Floats
 from posenc.analysis.identify import roundness
 from posenc.analysis.identify.roundness import Range
-from posenc.analysis.rotation.port import divisors
+from posenc.analysis.rotation.port import at_length, divisors
 from posenc.scaling import (
     NTK,
     DynamicNTK,
@@ -85,14 +85,14 @@ def name_frequencies(
     def fits(named: Named) -> bool:
         if named.cost >= budget():
             return False
-        frequencies = named.rope.for_length(length).frequencies
+        frequencies = at_length(named.rope, length).frequencies
         return bool(((low <= frequencies) & (frequencies <= high)).all())
 
     same = Named(0, expected)
     yield from filter(fits, [same])
     if budget() <= CHANGE:
         return
-    own = expected.for_length(length).frequencies
+    own = at_length(expected, length).frequencies
     bases = sorted(_bases(low, high, same, np.array(divisors(expected, own))), key=itemgetter(0))
     yield from filter(fits, [*_variants(same), *bases])
     for based in (same, *bases):

@@ -144,6 +144,11 @@ def divisors(rope: RoPE, frequencies: Floats) -> list[float]:
     return [float(f"{ratio:.8g}") for ratio in ratios]
 
 
+def at_length(rope: RoPE, length: int) -> RoPE:
+    """The RoPE of a sequence of this length. One whose length is fixed already stays as it is."""
+    return rope.for_length(length) if rope._needs_length else rope
+
+
 def length_limit(rope: RoPE | None) -> int:
     """The length past which the frequencies change, or 0 if they do not depend on the length."""
     return getattr(rope.scaling, "original_length", 0) if rope and rope._needs_length else 0
