@@ -1,5 +1,6 @@
 """An assertion for the tests of a project that has its own RoPE."""
 
+import textwrap
 from collections.abc import Callable
 from typing import Any
 
@@ -50,7 +51,7 @@ def assert_rope(function: Callable[[Any, Any], Any], rope: RoPE, *, like: Array 
     if not (differences or port.doubt):
         return
     verdict = "the function does not rotate as it should" if differences else "cannot tell"
-    lines = [f"{verdict}; A is {rope}, and B is the function"]
+    lines = [f"{verdict}; A is {textwrap.shorten(repr(rope), 200)}, and B is the function"]
     for one in differences:
         lines += [f"differs  {one.cause}", f"    fix  {one.fix}"]
     if port.doubt and not port.unsure:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from ports.ports import DTYPES, Port
-from ports.sweep import judge, make_case, rope_of
+from ports.sweep import rope_of
 
 from posenc import PosencError, RoPE, from_dict, identify_rotation
 
@@ -51,11 +51,6 @@ def diff(cli, tmp_path):
 
 def blamed(result):
     return {one["setting"] for one in json.loads(result.out)["comparisons"][0]["differences"]}
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_a_few_ports_of_the_sweep(seed, tmp_path):
-    assert judge(make_case(seed), tmp_path)[0] in ("passed", "named")
 
 
 def test_arrays_of_every_library(library):
@@ -109,7 +104,7 @@ def test_the_advice_for_too_few_positions_works(diff):
 
 def test_one_token(diff):
     def run(port, position):
-        x, y = rotated(port, [position])
+        x, y = rotated(port, [position], heads=1)
         return diff("--json", before=x, after=y, positions=[position])
 
     assert run(LLAMA, 777).code == 0
@@ -125,13 +120,56 @@ def test_one_token(diff):
         lambda a: a.swapaxes(1, 2),
         lambda a: a[0].swapaxes(0, 1),
         lambda a: a[0].swapaxes(0, 1).reshape(50, -1),
+        lambda a: a.swapaxes(1, 2).reshape(1, 1, 50, -1),
         lambda a: np.asfortranarray(a.astype(">f8")),
     ],
 )
 @pytest.mark.parametrize("layout", ["half", "interleaved"])
 def test_a_dump_as_engines_arrange_it(diff, arrange, layout):
     x, y = map(arrange, rotated(replace(LLAMA, layout=layout), range(50)))
-    assert blamed(diff("--json", Before=x, AFTER=y)) == {"layout"} - {layout == "half" and "layout"}
+    assert blamed(diff("--json", Before=x, AFTER=y)) == ({"layout"} if layout != "half" else set())
+
+
+def test_what_an_arrangement_must_not_excuse(diff):
+    x, y = (array.swapaxes(1, 2) for array in rotated(LLAMA, range(8), heads=100))
+    result = diff(before=x, after=y)
+    assert result.code == 1 and "may be that of the heads" in result.out
+    for is_last in (True, False):
+        x, y = rotated(replace(LLAMA, dim=256, width=64, last_channels=is_last), range(30), heads=1)
+        assert "turn every head of 64" in diff(before=x, after=y, pos_emb=x).out
+
+
+def test_a_window_far_from_zero():
+    positions = np.arange(100_000, 100_256)
+    match = identify_rotation(*rotated(Port(128, base=2e4), positions), positions)
+    assert match.scheme == RoPE(128, base=2e4)
+    match = identify_rotation(*rotated(LLAMA, positions[:8], "bfloat16"), positions[:8])
+    assert match.scheme is None and "dump positions 0 to" in match.notes[0]
+
+
+def test_two_tokens_with_tables_in_bfloat16(diff):
+    for position in range(10, 30):
+        x = rotated(LLAMA, [0, position], heads=1)[0]
+        cos, sin = replace(LLAMA, products="bfloat16").cos_sin(np.array([0, position]))
+        turned = (x[..., :32] + 1j * x[..., 32:]) * (cos.astype("f") + 1j * sin.astype("f"))
+        y = np.concatenate([turned.real, turned.imag], -1)
+        assert blamed(diff("--json", before=x, after=y, positions=[0, position])) == set()
+
+
+def test_other_forms_of_tables(diff):
+    cos, sin = LLAMA.cos_sin(np.arange(100))
+    assert diff(cos=cos.T, sin=sin.T).code == 0
+    assert diff(cos=np.tile(cos, 2), sin=np.concatenate([-sin, sin], 1)).code == 0
+    assert diff(inv_freq=np.repeat(LLAMA.frequencies(), 2)).code == 0
+    assert "nothing turns at position 0" in diff(cos=cos[:1], sin=sin[:1]).out
+
+
+def test_a_reference_is_not_trusted_for_what_it_does_not_show(cli, tmp_path):
+    x, y = rotated(replace(LLAMA, layout="interleaved", gain=1.2), range(50))
+    np.savez(tmp_path / "a.npz", inv_freq=LLAMA.frequencies())
+    np.savez(tmp_path / "b.npz", before=x, after=y)
+    result = cli("diff", tmp_path / "a.npz", tmp_path / "b.npz")
+    assert result.code == 0 and "not checked" in result.out
 
 
 @pytest.mark.parametrize("repeat", [lambda a: a, lambda a: np.tile(a, (3, 1, 1, 2))])

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -114,6 +115,53 @@ def test_a_scaling_that_depends_on_the_length_must_be_there():
         assert "original_length=256" in failure(earlier, rope_of(port))
 
 
+def test_dynamic_ntk_that_remembers_or_counts_the_tokens_of_a_call():
+    port, longest = CORRECT["dynamic"], [0]
+
+    def at_length(x, positions, length):
+        return port(np.concatenate([x, x[:, :, :1]], 2), np.append(positions, length - 1))[
+            :, :, :-1
+        ]
+
+    def remembers(x, positions):
+        longest[0] = max(longest[0], positions[-1] + 1)
+        return at_length(x, positions, longest[0])
+
+    assert_rope(remembers, rope_of(port))
+    longest[0] = 0
+    assert identify_rope(remembers, 16).scheme is None
+
+    def counts(x, positions):
+        return (port if len(positions) > 1000 else Port(16))(x, positions)
+
+    assert "does not scale in decoding" in failure(counts, rope_of(port))
+
+
+def test_sines_from_a_lookup_table_pass():
+    def function(x, positions):
+        turns = np.rint(positions[:, None] * Port().frequencies() / (2 * np.pi) * 4096) / 4096
+        turned = (x[..., :32] + 1j * x[..., 32:]) * np.exp(2j * np.pi * turns)
+        return np.concatenate([turned.real, turned.imag], -1)
+
+    assert_rope(function, RoPE(64))
+
+
+def test_a_base_that_nobody_typed_is_measured():
+    base = 10000 * 4 ** (64 / 62)
+    scheme = identify_rope(Port(base=base), 64).scheme
+    assert scheme.scaling is None and scheme.base == pytest.approx(base, rel=3e-6)
+
+
+def test_a_reversed_ramp_is_named():
+    port = CORRECT["yarn"]
+
+    class Reversed(Port):
+        def frequencies(self, length=1):
+            return 1.25 * Port(base=1e6).frequencies() - port.frequencies()
+
+    assert "the ramp is reversed" in failure(Reversed(**vars(port)), rope_of(port))
+
+
 def _one_head_left(x, positions):
     return np.concatenate([Port()(x[:, :-1], positions), x[:, -1:]], 1)
 
@@ -138,7 +186,11 @@ def _wrong_for_one_token(x, positions):
             "3,000: it turns the token as at position 2,999",
         ),
         (lambda x, p: Port()(x, p % 1000), "first at position 1,000"),
-        (_wrong_for_one_token, "at 1 of 417 tokens"),
+        (_wrong_for_one_token, "in decoding, on a single token"),
+        (lambda x, p: Port()(x, np.arange(len(p))[p]), "fails in decoding"),
+        (lambda x, p: Port()(x, p + p[0]), "at position 23, it turns the token as at position 39"),
+        (lambda x, p: Port()(x, p[0] + np.arange(len(p)) % 64), "in a call of 4,096 tokens"),
+        (lambda x, p: Port()(x / x.std(-1, keepdims=True), p), "no rotation"),
     ],
 )
 def test_other_mistakes_are_described(function, words):
@@ -168,9 +220,11 @@ def test_a_table_that_is_too_short_to_show_the_scaling_does_not_pass():
 
 
 def test_jax_ends_a_table_without_an_error():
-    jnp = pytest.importorskip("jax.numpy")
+    jnp, lax = pytest.importorskip("jax.numpy"), pytest.importorskip("jax.lax")
     rows = jnp.arange(100)
-    assert_rope(lambda x, p: Port()(np.array(x), np.array(rows[p])), RoPE(64), like=rows)
+    for take in (lambda p: rows[p], lambda p: lax.dynamic_slice_in_dim(rows, p[0], len(p))):
+        function = partial(lambda take, x, p: Port()(np.array(x), np.array(take(p))), take)
+        assert_rope(function, RoPE(64), like=rows)
 
 
 def test_x_is_like_the_given_array_and_may_be_overwritten(library):
@@ -192,6 +246,7 @@ def test_bad_arguments_are_refused():
         "dim must be at least 2": lambda: identify_rope(Port(), 1),
         "like must be": lambda: identify_rope(Port(), 64, like="torch"),
         "one array": lambda: identify_rope(lambda x, p: (x, x), 64),
+        "of floats": lambda: identify_rope(lambda x, p: 1j * x, 64),
         "same order": lambda: identify_rope(lambda x, p: x.swapaxes(1, 2), 64),
         "must be a RoPE": lambda: assert_rope(Port(), posenc.Sinusoidal(64)),
         "one axis at a time": lambda: assert_rope(Port(), RoPE(64, axes=2)),

@@ -89,6 +89,9 @@ class ModelPositions:
     # The schemes that the text model applies beside its main one, such as LayoutLM's for boxes.
     _further: frozenset[AnyScheme] = field(default=frozenset(), repr=False)
 
+    # The rotary width and the head's width, for each RoPE that turns only a head's last channels.
+    _last_channels: frozenset[tuple[int, int]] = field(default=frozenset(), repr=False)
+
     def _doubts(self) -> tuple[str, ...]:
         """One sentence for each reason that `verified` is False."""
         if not self.unused_keys:

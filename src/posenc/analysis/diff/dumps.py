@@ -1,5 +1,6 @@
 """The comparison of a port's saved arrays with a model, or with another port's."""
 
+import textwrap
 from collections.abc import Iterator
 
 from posenc._errors import InvalidValueError
@@ -32,7 +33,7 @@ def compare_with_dump(a: Side, b: Side) -> DiffReport:
         ropes, key=lambda name: other.model is not None and name in other.model._others
     ):
         port = own.dump.identify(ropes[name])
-        findings = [*compare_port(ropes[name], port, letter), *_unchecked(ropes[name], reference)]
+        findings = [*_findings(ropes[name], port, letter, other, reference)]
         differences = tuple(one for one in findings if isinstance(one, Difference))
         doubt = str(port.doubt) if port.doubt and not port.unsure else None
         notes = [one for one in (*findings, doubt if differences else None) if isinstance(one, str)]
@@ -62,9 +63,26 @@ def _reference(dump: Dump) -> Port:
     return port
 
 
-def _unchecked(rope: RoPE, reference: Port | None) -> Iterator[Finding]:
+def _findings(
+    rope: RoPE, port: Port, letter: str, other: Side, reference: Port | None
+) -> Iterator[Finding]:
+    """Those of `compare_port`, as far as the other side has the settings, with its own notes."""
+    unknown = set()
+    if reference and reference.unchecked:
+        unknown = {"dim", "channels", *(name.replace(" ", "_") for name in reference.unchecked)}
+    elif port.rope and port.head > port.rope.dim:
+        known = other.model._last_channels if other.model else ()
+        if (rope.dim, port.head) not in known:
+            unknown = {"channels"}
+            cause = f"{letter} turns only {rope.dim} channels in a row of {port.head:,}"
+            yield Difference("channels", cause, f"turn every head of {rope.dim}")
+    for one in compare_port(rope, port, letter):
+        if not isinstance(one, Difference) or one.setting not in unknown:
+            yield one
     if rope.axes:
         yield "the dump has one coordinate for each token, so the axes were not checked"
     if reference:
-        yield f"A is {rope}"[:300]
+        yield textwrap.shorten(f"A is {rope}", 300)
         yield from reference.remarks[: bool(reference.unchecked)]
+    if letter == "A":
+        yield "the fixes change B; for those that change the dump, give the dump second"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from posenc.analysis.diff.findings import Difference, Finding
-from posenc.analysis.diff.settings import compare_schemes
+from posenc.analysis.diff.settings import compare_schemes, divergence_note
 from posenc.analysis.rotation.port import Port, length_limit, show_position
 from posenc.scaling import PerFrequency
 from posenc.schemes.rope import RoPE
@@ -21,7 +21,7 @@ def compare_port(rope: RoPE, port: Port, letter: str = "B") -> Iterator[Finding]
     found = [*_differences(rope, port, letter)]
     yield from (one for one in found if _setting(one) not in port.unsure)
     if port.unsure and port.doubt:
-        reason, advice = port.doubt
+        reason, advice = port.doubt.reason, port.doubt.advice
         is_scaling = all(name.startswith("scaling") for name in port.unsure)
         setting, subject = ("scaling", "scalings") if is_scaling else ("angles", "angles")
         yield Difference(
@@ -48,7 +48,7 @@ def _differences(rope: RoPE, port: Port, letter: str) -> Iterator[Finding]:
             which = "short" if length <= length_limit(rope) else "long"
             yield Difference(
                 "scaling.length",
-                f"{letter} keeps the frequencies of a {which} sequence, whatever the length",
+                f"{letter} uses the frequencies of a {which} sequence where it should not",
                 f"change them past {length_limit(rope):,} tokens, unless the length is fixed on "
                 "purpose, as some engines fix it to keep their cache valid",
             )
@@ -64,10 +64,10 @@ def _differences(rope: RoPE, port: Port, letter: str) -> Iterator[Finding]:
                 f"its softmax scale by {(gains[0] / gains[1]) ** 2:.6g}",
             )
     if port.start:
-        shift = show_position(port.start)
+        shift = f"{'+' if port.start > 0 else '-'} {show_position(abs(port.start))}"
         yield Difference(
             "start",
-            f"{letter} has an offset in its positions: it turns position p as p + {shift}",
+            f"{letter} has an offset in its positions: it turns position p as p {shift}",
             "remove the offset; scores change if the queries and the cached keys do not share it",
         )
     if port.rounding:
@@ -85,11 +85,12 @@ def _settings(a: RoPE, b: RoPE, is_listed: bool) -> Iterator[Finding]:
         setting = _setting(one)
         is_measured = is_listed and PerFrequency in (type(a.scaling), type(b.scaling))
         if not isinstance(one, Difference):
-            yield one
-        elif is_measured and setting and setting.startswith("scaling"):
+            continue
+        if is_measured and setting and setting.startswith("scaling"):
             yield _unnamed(a, b)
         elif setting not in ("attention_factor", "axes", "scaling.length"):
             yield one
+    yield from divergence_note(a.frequencies, b.frequencies)
 
 
 def _unnamed(a: RoPE, b: RoPE) -> Difference:

@@ -96,7 +96,7 @@ def _sinusoidal(a: Sinusoidal, b: Sinusoidal) -> Iterator[Finding]:
             yield Difference("endpoint", cause, f"build B with endpoint={a.endpoint}")
         odd = ["odd"] if a.dim % 2 and b.dim % 2 else []
         yield from _fields(a, b, "base", "scale", *odd)
-        yield from _divergence_note(a.frequencies, b.frequencies)
+        yield from divergence_note(a.frequencies, b.frequencies)
     yield from _fields(a, b, "gain")
     if a._axes and b._axes and _swapped(a, b):
         yield Difference(
@@ -143,7 +143,7 @@ def _rope(a: RoPE, b: RoPE) -> Iterator[Finding]:
         yield from _fields(a, b, "base")
         yield from _scalings(a, b)
         if apart[0] is fixed[0] or not _close(a.frequencies, b.frequencies):
-            yield from _divergence_note(a.frequencies, b.frequencies)
+            yield from divergence_note(a.frequencies, b.frequencies)
         else:
             yield f"the frequencies agree on sequences of up to {min(set(limits) - {1}):,} tokens"
     elif a.scaling != b.scaling:
@@ -196,7 +196,7 @@ def _close(a: Any, b: Any) -> bool:
     return np.shape(a) == np.shape(b) and bool(np.allclose(a, b, rtol=_CLOSE, atol=0))
 
 
-def _divergence_note(a: Floats, b: Floats) -> Iterator[str]:
+def divergence_note(a: Floats, b: Floats) -> Iterator[str]:
     """Say at which position two sets of frequencies first give angles a radian apart."""
     if a.shape == b.shape and not _close(a, b):
         gaps = np.abs(a - b)

@@ -1,7 +1,7 @@
-"""Identifies a port from arrays: before and after its rotation, its cos and sin, or inv_freq."""
+"""Identifies a port from vectors before and after its rotation."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,20 +11,19 @@ from posenc._arrays import Floats
 from posenc._errors import InvalidTypeError, InvalidValueError
 from posenc.analysis.rotation.explain import explain
 from posenc.analysis.rotation.fit import Fit, View, best_fits
+from posenc.analysis.rotation.frequencies import wrap
 from posenc.analysis.rotation.pairing import (
     NOISE,
     Pairing,
-    dtypes_from,
     find_pairings,
-    gain_range,
     moved_channels,
 )
 from posenc.analysis.rotation.port import (
+    AT_ZERO,
     Angles,
     Doubt,
     Fault,
     Port,
-    length_limit,
     sample_of,
     show_position,
 )
@@ -33,7 +32,8 @@ from posenc.schemes.rope import RoPE
 Values = NDArray[Any]
 
 _SAMPLED_HEADS = 6
-_FROM_ZERO = "dump positions 0 to 255"
+# Tokens that begin past this position may leave the number of turns open.
+_NEAR = 64
 _SAME_ARRAYS = "take the arrays right before and after the rotation, with nothing else between"
 
 
@@ -63,6 +63,10 @@ class Tokens:
         fields = [(part.before, part.after, part.positions) for part in parts]
         before, after, positions = map(np.concatenate, zip(*fields, strict=True))
         return cls.of(before, after, positions, 0)
+
+    @property
+    def length(self) -> int:
+        return length_of(self.positions)
 
     def sample(self) -> "Tokens":
         tokens, count = sample_of(self.positions), self.before.shape[1]
@@ -119,13 +123,13 @@ def identify_tokens(
 ) -> tuple[Port, list[Fit]]:
     """The account of a rotation, and the fits behind it. `views` are those of the tokens."""
     if not views:
-        return _no_rotation(tokens.sample()), []
+        return _why_no_rotation(tokens.sample()), []
     if not (fits := best_fits(views, length)):
-        return _no_rule(views[0]), []
+        return no_rule(views[0]), []
     return explain(fits, tokens.angles(fits[0].view.pairing), expected), fits
 
 
-def _no_rotation(tokens: Tokens) -> Port:
+def _why_no_rotation(tokens: Tokens) -> Port:
     """Say in what way the vectors are not rotated."""
     x, y = tokens.before, tokens.after
     lengths = [np.linalg.norm(array, axis=-1) for array in (x, y)]
@@ -133,15 +137,15 @@ def _no_rotation(tokens: Tokens) -> Port:
     if not (np.isfinite(x).all() and is_seen.any()):
         raise InvalidValueError("before holds only zeros, or NaN or infinity; give real vectors")
     if not np.isfinite(y).all():
-        return _faulty("gives NaN or infinity, which is no rotation", "look for an overflow")
+        return no_rotation("gives NaN or infinity, which is no rotation", "look for an overflow")
     if not len(moved_channels(x, y)):
         if not tokens.positions.any():
-            return Port(doubt=Doubt("nothing turns at position 0", _FROM_ZERO))
+            return Port(doubt=AT_ZERO)
         fix = "apply the rotation; if it works in place, copy the array before it"
-        return _faulty("leaves every channel unturned, so there is no rotation", fix)
+        return no_rotation("leaves every channel unturned, so there is no rotation", fix)
     heads = (np.s_[:, head : head + 1] for head in range(x.shape[1]))
     if x.shape[1] > 1 and any(find_pairings(x[head], y[head], None) for head in heads):
-        return _faulty(
+        return no_rotation(
             "turns the heads or the batch's rows of one token by different angles",
             "check which axis is taken for the sequence, and that every head is rotated; if rows "
             "differ on purpose, give positions of shape (batch, length)",
@@ -149,29 +153,32 @@ def _no_rotation(tokens: Tokens) -> Port:
     ratios = lengths[1][is_seen] / lengths[0][is_seen]
     if np.ptp(ratios) <= NOISE["bfloat16"] * ratios.min():
         cause = "keeps each vector's length, but is no rotation of pairs in either layout"
-        return _faulty(cause, f"check the order of the channels, and {_SAME_ARRAYS}")
+        return no_rotation(cause, f"check the order of the channels, and {_SAME_ARRAYS}")
     span = f"{ratios.min():.3g} to {ratios.max():.3g}"
-    return _faulty(f"is no rotation: it multiplies the vectors' lengths by {span}", _SAME_ARRAYS)
+    return no_rotation(
+        f"is no rotation: it multiplies the vectors' lengths by {span}", _SAME_ARRAYS
+    )
 
 
-def _faulty(cause: str, fix: str) -> Port:
+def no_rotation(cause: str, fix: str) -> Port:
     return Port(faults=(Fault("rotation", cause, fix),))
 
 
-def _no_rule(view: View) -> Port:
+def no_rule(view: View) -> Port:
     """The account of pairs that are rotated, but not by position × frequency."""
     angles = view.angles
     steps = np.diff(np.unique(angles.positions))
-    if len(steps) and (abs(np.angle(angles.values / angles.values[0])) <= 2 * angles.errors).all():
+    apart = abs(wrap(angles.phases - angles.phases[:1]))
+    if len(steps) and (apart <= angles.errors + angles.errors[:1]).all():
         cause = "turns every token by the same angles"
         fault = Fault("positions", cause, "give each token its own position")
-    elif (steps <= 2).sum() < 3:
+    elif (steps <= 2).sum() < 3 or abs(angles.positions[0]) > _NEAR:
         return Port(
             faults=view.faults,
             doubt=Doubt(
-                "the pairs are rotated, but these positions are too few or too far apart to tell "
-                "their frequencies",
-                _FROM_ZERO,
+                "the pairs are rotated, but these positions are too few or too far out to "
+                "tell their frequencies",
+                AT_ZERO.advice,
             ),
             unsure=frozenset(["frequencies"]),
         )
@@ -180,62 +187,6 @@ def _no_rule(view: View) -> Port:
             "positions",
             "rotates its pairs, but not by position × frequency at the positions from "
             f"{show_position(angles.positions[0])}",
-            "check that the tokens have these positions, each with one coordinate",
+            "look for a division of integers, a constant angle, or several coordinates",
         )
     return Port(faults=(*view.faults, fault))
-
-
-def identify_cos_sin(cos: Values, sin: Values, positions: Floats, expected: RoPE | None) -> Port:
-    """Identify tables of shape (tokens, columns), which have one or two columns for each pair."""
-    order = np.argsort(abs(positions), kind="stable")
-    values, positions = (cos + 1j * sin.astype(float))[order], positions[order]
-    half, repeated = values.shape[1] // 2, None
-    repeats = {"half": np.s_[:half, half:], "interleaved": np.s_[::2, 1::2]}
-    for layout, (first, second) in repeats.items():
-        if half and np.array_equal(values[:, first], values[:, second], equal_nan=True):
-            values, repeated = values[:, first], layout
-            break
-    lengths = abs(values)
-    gain = float(np.median(lengths[np.isfinite(lengths)])) if np.isfinite(lengths).any() else 0.0
-    dtypes = dtypes_from(cos[sample_of(positions)])
-    on_circle = [(abs(lengths - gain) < NOISE[dtype] / 2 * gain).all(1) for dtype in dtypes]
-    best = int(np.argmax([tokens.sum() for tokens in on_circle]))
-    if 2 * on_circle[best].sum() < min(len(values), 16):
-        cause = "has a cos and a sin that are no rotation: cos² + sin² is not constant"
-        return _faulty(cause, "take both from the same angles")
-    errors = np.full(values.shape, NOISE[dtypes[best]] / 2)
-    values = np.where(on_circle[best][:, None], values, np.nan)
-    angles = Angles(positions, values, errors, gain_range(gain, dtypes[best], errors))
-    port = _identify_angles(angles, expected, length_of(positions), ("layout",))
-    if repeated and port.rope and not expected:
-        port = replace(port, rope=port.rope._replace(layout=repeated))
-    return (
-        port.noting(f"each column is repeated, as for the {repeated} layout") if repeated else port
-    )
-
-
-def identify_frequencies(frequencies: Floats, expected: RoPE | None) -> Port:
-    """Identify inv_freq, as the angles of a step that is too short for any pair to make a turn."""
-    if not np.isfinite(frequencies).all():
-        return _faulty("has frequencies that are NaN or infinite", "compute them in float32")
-    positions = np.array([0, 2.0 ** -math.ceil(math.log2(max(abs(frequencies).max(), 1)))])
-    turned = positions[:, None] * frequencies
-    angles = Angles(positions, np.exp(1j * turned), np.full(turned.shape, 1e-15), (0, math.inf))
-    unchecked = "layout", "attention factor", "positions"
-    # Nothing says which length the frequencies are for, so a long one is tried too.
-    lengths = dict.fromkeys([1, length_limit(expected) + 1])
-    ports = [_identify_angles(angles, expected, length, unchecked) for length in lengths]
-    port = next((port for port in ports if port.rope == expected), ports[0])
-    gain = (expected or port.rope or RoPE(2)).attention_factor
-    return replace(port, gain=gain, computed_in=port.rounding and port.computed_in)
-
-
-def _identify_angles(
-    angles: Angles, expected: RoPE | None, length: int, unchecked: tuple[str, ...]
-) -> Port:
-    width = 2 * angles.values.shape[1]
-    pairing = Pairing(expected.layout if expected else "half", width)
-    dim = max(expected.dim if expected else 0, width)
-    view = View.of(pairing, angles[sample_of(angles.positions)], dim, expected)
-    fits = best_fits([view], length)
-    return replace(explain(fits, angles, expected) if fits else _no_rule(view), unchecked=unchecked)

@@ -13,7 +13,7 @@ from posenc.analysis.rotation.fit import Fit
 from posenc.analysis.rotation.frequencies import locate, wrap
 from posenc.analysis.rotation.naming import roundest, slipped_bases
 from posenc.analysis.rotation.port import Angles, Doubt, Fault, Port, at_length, show_position
-from posenc.scaling import Llama3, PerFrequency, Proportional
+from posenc.scaling import Linear, Llama3, PerFrequency, Proportional, YaRN
 from posenc.schemes.rope import RoPE
 
 # Frequencies that are this close are the same, for every purpose here.
@@ -33,7 +33,7 @@ def explain(fits: Sequence[Fit], angles: Angles, expected: RoPE | None) -> Port:
         angles = angles[angles.is_rotation | (abs(angles.positions) < _FLOAT16_MAX / 2)]
     strays = fit.strays(angles)
     gain = _gain(fit, expected)
-    max_error, is_exact = _error(fit, angles[~strays], gain)
+    max_error, has_drift = _error(fit, angles[~strays], gain)
     ranges = [*_uncertain_ranges(fit)]
     doubts = [_rivalry(fit, rival) for rival in rivals[:1]] or [*_blind_spots(fit, expected)]
     doubts += [Doubt(text, _advice(fit)) for text, is_wide in ranges if is_wide and not expected]
@@ -45,12 +45,13 @@ def explain(fits: Sequence[Fit], angles: Angles, expected: RoPE | None) -> Port:
         rope=rope,
         gain=gain,
         start=measurement.start,
-        computed_in=None if is_exact and not measurement.rounded else measurement.dtype,
+        computed_in=measurement.dtype if measurement.rounded or has_drift else None,
         max_error=max_error,
         faults=(*view.faults, *measurement.faults, *_stray_faults(fit, angles, strays)),
         rounding=_rounding(fit),
         doubt=doubts[0] if doubts else None,
         unsure=frozenset(name for rival in rivals for name in fit.changed ^ rival.changed),
+        head=view.head,
         notes=tuple(notes),
     )
 
@@ -65,12 +66,13 @@ def _gain(fit: Fit, expected: RoPE | None) -> float:
 
 
 def _error(fit: Fit, angles: Angles, gain: float) -> tuple[float, bool]:
-    """The largest error of a cosine or sine, and whether exact angles would explain it."""
+    """The largest error of a cosine or sine, and whether the angles are seen to drift."""
     exact = (angles.positions + fit.measurement.start)[:, None] * fit.frequencies
     apart = wrap(fit.measurement.phases(angles) - exact)
     is_seen = angles.errors < 4 * angles.errors.min(initial=1.0)
+    floor = np.maximum(angles.errors, fit.view.floor)
     errors = abs(abs(angles.values) * np.exp(1j * apart) - gain)
-    return float(errors[is_seen].max(initial=0)), bool((abs(apart) <= angles.errors).all())
+    return float(errors[is_seen].max(initial=0)), bool((abs(apart) > floor).any())
 
 
 def _rounding(fit: Fit) -> str | None:
@@ -87,6 +89,15 @@ def _rounding(fit: Fit) -> str | None:
 
 def _slips(fit: Fit, expected: RoPE | None) -> Iterator[str]:
     rope = fit.named.rope
+    if expected and expected.scaling is None and rope.scaling == Linear(0.5):
+        yield "twice the angles is what comes of rotating twice"
+    if (
+        isinstance(scaling := fit.view.rope.scaling, (YaRN, Llama3))
+        and "frequencies" in fit.changed
+    ):
+        ends = fit.view.rope._unscaled().frequencies * (1 + 1 / scaling.factor)
+        if np.allclose(ends - fit.view.rope.frequencies, fit.frequencies, rtol=0.05):
+            yield "the ramp is reversed: the fast pairs are scaled, and the slow ones kept"
     slips = slipped_bases(fit.view.rope) if "base" in fit.changed else {}
     for base, slip in slips.items():
         # Without an expected base, a round one is more likely meant than a slip.
@@ -104,24 +115,26 @@ def stray_origin(fit: Fit, token: Angles) -> float | None:
     return found[0] - measurement.start if len(found) == 1 else None
 
 
-def _stray_faults(fit: Fit, angles: Angles, strays: Any) -> Iterator[Fault]:
-    if not strays.any():
-        return
-    token = angles[np.flatnonzero(strays)[:1]]
-    origin, position = stray_origin(fit, token), token.positions[0]
-    fix = "look for a table that ends there, or positions that restart"
+def describe_stray(fit: Fit, token: Angles) -> str:
+    """What the port does to one token that the fit does not explain."""
     if not token.is_rotation.all():
-        what = "its result is not one rotation of every head and every row of the batch"
-        fix = "check how that token's angles reach each head, and that nothing overflows"
-    elif (abs(token.phases) <= token.errors).all():
-        what = "it leaves the token unturned, as at position 0"
-    elif origin is not None:
-        what = f"it turns the token as at position {show_position(origin)}"
-    else:
-        what, fix = "it has other angles", "look for a scaling or a table that changes there"
-    count = f"{strays.sum():,} of {len(strays):,} tokens"
-    cause = f"breaks its own rule at {count}, first at position {show_position(position)}: {what}"
-    yield Fault("positions", cause, fix)
+        return "the result is not one rotation of every head and every row of the batch"
+    if (abs(token.phases) <= token.errors).all():
+        return "it leaves the token unturned, as at position 0"
+    if (origin := stray_origin(fit, token)) is not None:
+        return f"it turns the token as at position {show_position(origin)}"
+    return "it has other angles"
+
+
+def _stray_faults(fit: Fit, angles: Angles, strays: Any) -> Iterator[Fault]:
+    if strays.any():
+        token = angles[np.flatnonzero(strays)[:1]]
+        yield Fault(
+            "positions",
+            f"breaks its own rule at {strays.sum():,} of {len(strays):,} tokens, first at position "
+            f"{show_position(token.positions[0])}: {describe_stray(fit, token)}",
+            "check which angles reach that token; look at padding, offsets and the end of a table",
+        )
 
 
 def _disagree(fit: Fit, rival: Fit, expected: RoPE | None) -> bool:
@@ -189,6 +202,8 @@ def _uncertain_ranges(fit: Fit) -> Iterator[tuple[str, bool]]:
 def _advice(fit: Fit, other: Any = None) -> str:
     """What to record in order to tell the fit from `other` frequencies."""
     angles = fit.view.angles
+    if np.isinf(angles.errors).mean() > 0.75:
+        return "dump vectors that are not zero in most of their channels"
     error, reached = float(np.median(angles.errors[np.isfinite(angles.errors)])), angles.positions
     needed = 16 * float(abs(reached).max()) + 64
     if other is not None and other.shape == fit.frequencies.shape:

@@ -21,8 +21,12 @@ from posenc.schemes.rope import RoPE
 _DTYPES = ("float32", "bfloat16", "float16")
 # An account is as likely as the best if it costs less than this more.
 _MARGIN = 1.0
+# The error of a sine from a lookup table, which stays on the circle and so looks exact at first.
+_COARSE = 2.0**-8
 # How many tokens are fitted on their own, if the later ones follow another rule.
 _FIRST = (32, 12, 6)
+# Where so many names fit the ranges and not the angles, the ranges are too wide to be of use.
+_FAILURES = 24
 
 
 @dataclass(frozen=True)
@@ -34,10 +38,13 @@ class View:
     rope: RoPE
     changed: tuple[str, ...]
     faults: tuple[Fault, ...]
+    head: int
+    # The least error that an angle is taken to have.
+    floor: float = 0
 
     @classmethod
     def of(cls, pairing: Pairing, angles: Angles, dim: int, expected: RoPE | None) -> "View":
-        first, width, faults = pairing.first, pairing.width, [*pairing.faults]
+        first, width, faults, head = pairing.first, pairing.width, [*pairing.faults], dim
         known = expected or RoPE(dim + dim % 2)
         # Models whose heads have a part without positions state the scheme of the last part alone.
         is_slice = width == known.dim
@@ -55,7 +62,7 @@ class View:
         changed = [fault.setting for fault in faults]
         changed += ["rotary_dim"] * (width != known.rotary_dim)
         changed += ["layout"] * bool(expected and pairing.layout != known.layout)
-        return cls(pairing, angles[angles.is_rotation], rope, tuple(changed), tuple(faults))
+        return cls(pairing, angles[angles.is_rotation], rope, tuple(changed), tuple(faults), head)
 
 
 @dataclass(frozen=True)
@@ -81,12 +88,15 @@ class Fit:
 
     def strays(self, angles: Angles) -> NDArray[np.bool_]:
         """Which tokens this does not explain. It was chosen on a sample, so it gets some slack."""
+        angles = angles.no_finer_than(self.view.floor)
         return self.measurement.strays(angles, self.frequencies, 1.5)
 
 
 def best_fits(views: Sequence[View], length: int) -> list[Fit]:
     """The likeliest account and then its rivals, for all the tokens or else for the first ones."""
-    if fits := _fits(views, length):
+    coarse = [replace(v, angles=v.angles.no_finer_than(_COARSE), floor=_COARSE) for v in views]
+    is_fine = views[0].angles.errors.min(initial=1) < _COARSE
+    if fits := _fits(views, length) or _fits(coarse * bool(is_fine), length):
         return fits
     samples = {view.pairing: view.angles for view in views}
     distances = abs(views[0].angles.positions)
@@ -135,8 +145,13 @@ def _fits(views: Sequence[View], length: int) -> list[Fit]:
         measurements = measure(view.angles, at_length(view.rope, length).frequencies, dtype)
         for one in sorted(measurements, key=partial(_cost, view)):
             budget = partial(limit, _cost(view, one))
+            failures = 0
             for named in name_frequencies(one.low, one.high, view.rope, length, budget):
                 fit = Fit(view, one, named, length)
-                if fit.cost < limit() and not one.strays(view.angles, fit.frequencies).any():
+                if fit.cost >= limit():
+                    continue
+                if not one.strays(view.angles, fit.frequencies).any():
                     found.append(fit)
+                elif (failures := failures + 1) == _FAILURES:
+                    break
     return sorted((fit for fit in found if fit.cost < limit()), key=lambda fit: fit.cost)

@@ -21,8 +21,8 @@ Bounds = tuple[Floats, Floats]
 
 # Every bfloat16 number of this size is also a float16, so the coarser is tried first.
 _HALF = ("bfloat16", "float16")
-# Half precision is named only if the values are numbers of that dtype, against odds of this many
-# bits. With fewer than `_SURE`, they must also be the expected ones rounded once.
+# Angles count as half precision only if they are numbers of that dtype, against odds of this many
+# bits. With fewer than `_SURE`, their frequencies must also be a formula's, rounded once.
 _POSSIBLE, _SURE = 4, 16
 
 
@@ -112,7 +112,11 @@ def measure(angles: Angles, expected: Floats, dtype: str) -> Iterator[Measuremen
     """
     steps = np.diff(np.unique(np.append(angles.positions, 0)))
     limit = np.full(len(expected), max(2.5 / steps.min(initial=np.inf), 1.05))
-    plain = Measurement(-limit, limit, dtype=dtype, rounded=("angles",) * (dtype != "float32"))
+    if abs(angles.positions[0]) > 1024:
+        # So far out, the drift of a fast pair would hide every pair. Any base is at least 10.
+        limit *= 0.1 ** np.linspace(0, 1, len(limit), endpoint=False)
+    rounded = ("angles",) * (dtype != "float32")
+    plain = Measurement(-limit, limit, dtype=dtype, rounded=rounded)
     if dtype == "float32":
         # A pair that makes half a turn between two tokens cannot be measured, only guessed: the
         # exponent may lack its minus, or a scaling may multiply where it should divide.
@@ -231,7 +235,7 @@ def with_rounding(found: Measurement) -> Iterator[Measurement]:
     yield found
     middle, radius = (found.low + found.high) / 2, (found.high - found.low) / 2
     for dtype in (found.dtype,) if found.rounded else _HALF:
-        if (bits := _evidence(middle, radius, dtype)) >= _POSSIBLE:
+        if (bits := _evidence(middle, radius, dtype)) >= 0:
             rounded = replace(found, dtype=dtype, rounded=(*found.rounded, "frequencies"))
             yield from _widened(rounded, bits)
             return

@@ -20,7 +20,8 @@ from posenc.schemes.rope import RoPE
 class RoPEMatch:
     """What `identify_rope` or `identify_rotation` found out about a port.
 
-    If there is a scheme, `scheme(x, positions + start)` does what the port does.
+    If there is a scheme, `scheme(x, positions + start)` does what the port does, except that a port
+    may reorder its result from one layout to the other, as a note then says.
 
     Attributes:
         scheme: The `RoPE`. It is None if the port does something that no RoPE does, such as turning

@@ -31,6 +31,8 @@ CHANGE = 2.0
 # The cost of frequencies that follow no rule, and so are listed one by one.
 UNNAMED = 16.0
 
+# The rank of a number with three digits.
+_TYPED = roundness.ONE_DIGIT + 2
 _POWERS = [2.0**k for k in range(-6, 8)]
 _COMMON_BASES = (1e4, 5e4, 1e5, 5e5, 1e6, 5e6, 1e7)
 _LENGTHS = {
@@ -71,7 +73,11 @@ def slipped_bases(rope: RoPE) -> dict[float, str]:
         width / rope.dim: "divides its exponent by the head's width instead of the rotary width",
         -1.0: "multiplies by base^(2i/d) instead of dividing",
     }
-    return {base**power: slip for power, slip in slips.items() if power != 1 and base < 1e100}
+    bases = {base**power: slip for power, slip in slips.items() if power != 1 and base < 1e100}
+    if isinstance(rope.scaling, NTK) and width > 2:
+        slip = "multiplies the base by NTK's factor without the exponent d/(d − 2)"
+        bases[base * rope.scaling.factor ** (-2 / (width - 2))] = slip
+    return bases
 
 
 def name_frequencies(
@@ -142,6 +148,8 @@ def _bases(low: Floats, high: Floats, same: Named, own_divisors: Floats) -> Iter
 def _base_ranges(low: Floats, high: Floats) -> Iterator[Range]:
     """The ranges of the base that some runs of pairs allow, from either end."""
     pairs = len(low)
+    if low[0] <= 1 <= high[0]:
+        low, high = np.append(1, low[1:]), np.append(1, high[1:])
     with np.errstate(all="ignore"):
         least, most = np.log(np.maximum(low, 0)), np.log(high)
         distances = (np.arange(pairs) - np.arange(pairs)[:, None]) / pairs
@@ -164,6 +172,10 @@ def roundest(span: Range, usual: float) -> tuple[int, float]:
     middle = math.sqrt(span[0] * span[1])
     ranked = (roundness.number(value, usual, _POWERS) for value in values)
     best = min(ranked, key=lambda one: (one.rank, abs(math.log(one.value / middle))))
+    if best.rank > _TYPED and span[1] > span[0] * (1 + 1e-6):
+        # Nobody typed so many digits, so the middle of the range is the better guess.
+        margin = (span[1] - span[0]) / 16
+        return best.rank, roundness.ranked((middle - margin, middle + margin))[0].value
     return best.rank, best.value
 
 
@@ -194,7 +206,7 @@ def _scalings(low: Floats, high: Floats, based: Named) -> Iterator[Named]:
             if changed:
                 yield based.changing(changed, cost, scaling=scaling)
             continue
-        if span[0] <= 1 <= span[1] and not isinstance(scaling, Proportional):
+        if span[0] <= 1.001 and span[1] >= 0.999 and not isinstance(scaling, Proportional):
             # A factor of 1 is no scaling, which was tried above.
             if span[1] < 2:
                 continue

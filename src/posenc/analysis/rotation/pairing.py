@@ -164,11 +164,14 @@ def dtypes_from(values: NDArray[Any]) -> list[str]:
 
 
 def moved_channels(x: Floats, y: Floats) -> NDArray[np.intp]:
-    """The channels that are more than multiplied by a constant."""
-    dtype = dtypes_from(y)[0]
-    scaled = x * (x * y).sum((0, 1)) / np.maximum((x * x).sum((0, 1)), 1e-300)
-    apart = abs(y - scaled) > NOISE[dtype] / 2 * abs(scaled) + _TINY[dtype]
-    return np.flatnonzero(apart.any((0, 1)))
+    """The channels that are neither copied nor just scaled, as the last one may be."""
+    dtype, last = dtypes_from(y)[0], x[..., -1]
+    factor = (last * y[..., -1]).sum() / max((last * last).sum(), 1e-300)
+    copied, scaled = (
+        (abs(y - one) <= NOISE[dtype] / 2 * abs(one) + _TINY[dtype]).all((0, 1))
+        for one in (x, factor * x)
+    )
+    return np.flatnonzero(~(copied | scaled))
 
 
 def find_pairings(x: Floats, y: Floats, expected: RoPE | None) -> list[Pairing]:
@@ -186,9 +189,11 @@ def find_pairings(x: Floats, y: Floats, expected: RoPE | None) -> list[Pairing]:
     changed = (1 - cosines >= (1 - cosines[cosines != 0]).max(initial=0) / 1000) & (cosines != 0)
     layout = expected.layout if expected else "half"
     dtypes, spans = dtypes_from(y), list(_spans(np.asarray(moved), x.shape[-1], expected))
+    if changed.sum() < 4 and len(dtypes) == len(NOISE):
+        # So few values that were rounded to bfloat16 may all be as close as in float16.
+        dtypes.remove("float16")
     best: list[Pairing] = []
-    # A few tokens can pass by chance, or because their angles are small.
-    most = min(max(int(changed.sum()) // 8, 3), max(int(changed.sum()), 1))
+    most = 1
     for slip in (None, *_SLIPS):
         for first, width in spans:
             for each in (layout, _OTHER[layout]):
@@ -232,5 +237,7 @@ def _tried(
         replace(pairing, gain=gain, dtype=dtype, rest=1 if abs(rest - 1) < NOISE[dtype] else rest)
         for dtype in dtypes
     ]
-    counts = [int(np.isfinite(one._check(found)[0][counted]).all(1).sum()) for one in tries]
+    passed = [np.isfinite(one._check(found)[0][counted].sum(1)) for one in tries]
+    # Scattered tokens can pass by chance, so it takes most of them, or all of the first ones.
+    counts = [int(one.sum()) * bool(one[:8].all() or one.mean() > 0.75) for one in passed]
     return max(counts), tries[int(np.argmax(counts))]

@@ -30,9 +30,14 @@ class Doubt(NamedTuple):
 
     reason: str
     advice: str
+    # The advice where the values come from calls of a function, if it is not the usual.
+    for_function: str = ""
 
     def __str__(self) -> str:
         return f"{self.reason}; {self.advice}"
+
+
+AT_ZERO = Doubt("nothing turns at position 0", "dump positions 0 to 255")
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,9 @@ class Angles:
     def __getitem__(self, tokens: Indices | NDArray[np.bool_] | slice) -> Self:
         taken = self.positions[tokens], self.values[tokens], self.errors[tokens]
         return replace(self, positions=taken[0], values=taken[1], errors=taken[2])
+
+    def no_finer_than(self, error: float) -> Self:
+        return replace(self, errors=np.maximum(self.errors, error))
 
     @property
     def phases(self) -> Floats:
@@ -87,6 +95,7 @@ class Port:
         rounding: What was rounded to half precision, as in "rounds its positions to bfloat16".
         unsure: The settings that one of two equally likely accounts blames, and the other not.
         unchecked: The settings that these kinds of values never show.
+        head: The width of the vectors, of which `rope` may describe a slice.
         span: The first and the last position of a dump, in words.
     """
 
@@ -102,7 +111,11 @@ class Port:
     unsure: frozenset[str] = frozenset()
     unchecked: tuple[str, ...] = ()
     span: str = ""
+    head: int = 0
     notes: tuple[str, ...] = ()
+
+    def with_fault(self, fault: Fault) -> Self:
+        return replace(self, faults=(*self.faults, fault))
 
     def noting(self, *notes: str) -> Self:
         return replace(self, notes=(*self.notes, *notes))

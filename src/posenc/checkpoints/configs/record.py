@@ -37,6 +37,7 @@ class Record:
     assumptions: dict[str, None] = field(default_factory=dict)
     # See `ModelPositions._traits`.
     traits: set[tuple[bool, str]] = field(default_factory=set)
+    last_channels: set[tuple[int, int]] = field(default_factory=set)
     # The value of each default that was applied, by the path that its key would have.
     default_values: dict[str, Any] = field(default_factory=dict)
     # For each section that repeats another one, the path prefixes of the copy and the original.
@@ -83,6 +84,7 @@ class Record:
             _lengths={name: trained for name, (trained, _) in whole.lengths.items()},
             _assumed=frozenset(self.assumed),
             _traits=frozenset(self.traits),
+            _last_channels=frozenset(self.last_channels),
             _keys=frozenset(
                 (path, json.dumps(loose(value), default=repr))
                 for path, value in values.items()

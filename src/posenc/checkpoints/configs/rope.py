@@ -97,6 +97,7 @@ def _layout(settings: Settings) -> Layout:
 def note_last_channels(settings: Settings, rotary_dim: int, dim: int) -> None:
     where = f"the last {rotary_dim} of each head's {dim} channels"
     if rotary_dim < dim:
+        settings.record.last_channels.add((rotary_dim, dim))
         settings.note_trait(f"rotates only {where}", f"the scheme applies to {where}")
 
 
