@@ -88,7 +88,7 @@ def test_chunks_pass_through_the_cap_or_scale_after_the_head(family, settings, m
     model, ids = transformers.AutoModelForCausalLM.from_config(config).eval(), list(range(3, 45))
     expected, rows = own_loss(model, ids), []
     model.lm_head.register_forward_hook(lambda head, inputs, logits: rows.append(logits.shape[1]))
-    assert scoring.score(model, ids, len(ids) - 1).losses.mean() == pytest.approx(expected, 1e-6)
+    assert scoring.score(model, ids, len(ids) - 1).mean() == pytest.approx(expected, 1e-6)
     assert max(rows) == 16
 
 
@@ -96,7 +96,7 @@ def test_a_dynamic_rope_does_not_remember_a_longer_input():
     scaling = {"rope_type": "dynamic", "rope_theta": 1e4, "factor": 4.0}
     model, ids = tiny_model("llama", rope_parameters=scaling), list(range(3, 35)) * 8
     scoring.score(model, ids, 1)
-    losses = scoring.score(model, ids[:TRAINED], TRAINED - 1).losses
+    losses = scoring.score(model, ids[:TRAINED], TRAINED - 1)
     fresh = tiny_model("llama", rope_parameters=scaling)
     assert losses.mean() == pytest.approx(own_loss(fresh, ids[:TRAINED]), 1e-6)
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,29 +14,26 @@ from posenc._errors import InvalidValueError
 CHUNK = 256
 
 
-class Scores(NamedTuple):
-    """For each scored token, its loss in nats and whether it was the model's first choice."""
-
-    losses: NDArray[np.float64]
-    chosen: NDArray[np.bool_]
-
-
 def twin(model: Any) -> Any:
     """Return a copy of a model that shares its weights, and has its own config and buffers."""
     return copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
 
 
 @torch.inference_mode()
-def score(model: Any, tokens: list[int], count: int) -> Scores:
-    """Score the last `count` of `tokens`, which the model reads as one input."""
-    ids = torch.tensor(tokens, device=model.device)
-    losses, chosen = [], []
-    # A dynamic RoPE keeps the frequencies of its longest input, so each input gets a new twin.
-    chunks = _logits(twin(model), ids, slice(-count - 1, -1))
-    for logits, wanted in zip(chunks, ids[-count:].split(CHUNK), strict=True):
-        losses.append(torch.nn.functional.cross_entropy(logits.float(), wanted, reduction="none"))
-        chosen.append(logits.argmax(-1) == wanted)
-    return Scores(torch.cat(losses).cpu().double().numpy(), torch.cat(chosen).cpu().numpy())
+def score(model: Any, tokens: list[int], count: int) -> NDArray[np.float64]:
+    """The loss in nats of each of the last `count` of `tokens`, which are read as one input."""
+    losses = [
+        torch.nn.functional.cross_entropy(logits.float(), wanted, reduction="none")
+        for logits, wanted in _predictions(model, tokens, count)
+    ]
+    return np.asarray(torch.cat(losses).cpu().numpy(), np.float64)
+
+
+@torch.inference_mode()
+def completes(model: Any, tokens: list[int], count: int) -> bool:
+    """Whether each of the last `count` of `tokens` is the first choice, as in greedy decoding."""
+    chunks = _predictions(model, tokens, count)
+    return all(torch.equal(logits.argmax(-1), wanted) for logits, wanted in chunks)
 
 
 @torch.inference_mode()
@@ -65,6 +62,16 @@ def check_scoring(model: Any, tokens: list[int], name: str) -> None:
             f"measure cannot score {name}: {type(model).__name__} does not make its logits from "
             "its output embeddings, one position at a time"
         )
+
+
+def _predictions(
+    model: Any, tokens: list[int], count: int
+) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """Yield the logits for the last `count` of `tokens` in chunks, each with its right tokens."""
+    ids = torch.tensor(tokens, device=model.device)
+    # A dynamic RoPE keeps the frequencies of its longest input, so each input gets a new twin.
+    chunks = _logits(twin(model), ids, slice(-count - 1, -1))
+    return zip(chunks, ids[-count:].split(CHUNK), strict=True)
 
 
 def _logits(model: Any, ids: torch.Tensor, rows: slice) -> Iterator[torch.Tensor]:

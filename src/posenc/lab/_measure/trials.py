@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from posenc.checkpoints.model import ModelPositions
 from posenc.lab._measure.passages import Passages
 from posenc.lab._measure.passkey import Prompt
-from posenc.lab._measure.scoring import score
+from posenc.lab._measure.scoring import completes, score
 
 Advance = Callable[[float], None]
 Losses = NDArray[np.float64]
@@ -76,7 +76,7 @@ class Trials:
         for tokens, first in zip(self.passages.inputs, firsts, strict=True):
             pieces = [first]
             for end, count in self._strides():
-                pieces.append(score(model, self._last_window(tokens[:end]), count).losses)
+                pieces.append(score(model, self._last_window(tokens[:end]), count))
                 advance(self.window)
             rows.append(np.concatenate(pieces))
         found = [
@@ -112,7 +112,7 @@ class Trials:
     def _losses(self, model: Any, length: int, advance: Advance) -> Losses:
         rows = []
         for tokens in self.passages.inputs:
-            rows.append(score(model, tokens[:length], length - 1).losses)
+            rows.append(score(model, tokens[:length], length - 1))
             advance(length)
         return np.stack(rows)
 
@@ -124,7 +124,6 @@ def _follows_length(positions: ModelPositions) -> bool:
 
 
 def _finds(model: Any, tokens: list[int], prompt: Prompt, advance: Advance) -> bool:
-    """Whether each token of the key is the model's first choice, as greedy decoding requires."""
-    chosen = score(model, tokens, prompt.answer).chosen
+    found = completes(model, tokens, prompt.answer)
     advance(len(tokens))
-    return bool(chosen.all())
+    return found
