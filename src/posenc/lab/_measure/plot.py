@@ -50,7 +50,8 @@ def _draw_perplexity(axes: Axes, report: dict[str, Any]) -> None:
     centres = [(start + end) / 2 for start, end in itertools.pairwise(report["positions"])]
     colors = itertools.cycle(COLORS)
     for (name, result), marker in zip(report["results"].items(), itertools.cycle(MARKERS)):
-        style = {"marker": marker, "ms": 4} | (_BASELINES.get(name) or {"color": next(colors)})
+        style: dict[str, Any] = {"marker": marker, "ms": 4}
+        style |= _BASELINES.get(name) or {"color": next(colors)}
         axes.plot(centres, np.array(result["perplexity"], float), label=name, **style)
     axes.axvspan(0, report["window"], color=FAINT, alpha=0.6, linewidth=0, zorder=0)
     axes.set(xlim=(0, report["length"]), xlabel="position", yscale="log")
