@@ -1,6 +1,7 @@
 """Finds the accounts of some angles that depart least from the RoPE that is expected."""
 
 import contextlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -136,13 +137,21 @@ def _fits(views: Sequence[View], length: int) -> list[Fit]:
         """What an account may still cost, and rival the best one so far."""
         return min((fit.cost + _MARGIN for fit in found), default=2 * UNNAMED) - spent
 
-    for dtype, view in product(_DTYPES, sorted(views, key=lambda view: len(view.changed))):
+    views = sorted(views, key=lambda view: (len(view.changed), view.pairing.width))
+    # If some interleaved pairs turn at no steady rate, then neither do those and a few more.
+    unsteady = dict.fromkeys(_DTYPES, math.inf)
+    for dtype, view in product(_DTYPES, views):
         is_half = dtype != "float32"
         if is_half and any(map(_rules_out_half, found)):
             break
-        if limit(CHANGE * (len(view.changed) + is_half)) <= 0:
+        if (
+            limit(CHANGE * (len(view.changed) + is_half)) <= 0
+            or view.pairing.width > unsteady[dtype]
+        ):
             continue
-        measurements = measure(view.angles, at_length(view.rope, length).frequencies, dtype)
+        measurements = [*measure(view.angles, at_length(view.rope, length).frequencies, dtype)]
+        if not measurements and view.pairing.layout == "interleaved":
+            unsteady[dtype] = view.pairing.width
         for one in sorted(measurements, key=partial(_cost, view)):
             budget = partial(limit, _cost(view, one))
             failures = 0
